@@ -54,13 +54,14 @@ def test_a_lowered_operator_matches_litert(name, tmp_path):
     check(name, 3, tmp_path, lower)
 
 
-LAST_BITS = pytest.mark.xfail(reason="LiteRT's table has the C library's errors in tanhf and erfcf")
+@pytest.mark.parametrize("seed", [5, 67], ids=["tanhf", "erfcf"])
+def test_a_16_bit_table_has_the_last_bits_of_the_c_library(seed, tmp_path):
+    """In these draws, the correctly rounded functions are a step away from glibc 2.36's."""
+    check("GELU-int16", seed, tmp_path, on_numpy)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[LAST_BITS] * (name == "GELU-int16")) for name in CASES]
-)
+@pytest.mark.parametrize("name", CASES)
 def test_an_operator_matches_litert_over_many_draws(name, tmp_path):
     for seed in range(3, 23):
         check(name, seed, tmp_path, on_numpy, *[lower] * (seed < 5))

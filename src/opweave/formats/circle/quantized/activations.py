@@ -1,6 +1,8 @@
 """Functions of one tensor. Those that are not piecewise linear are looked up in a table."""
 
+import ctypes
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -69,9 +71,14 @@ def _table(layer: Layer, x: Operand, function: Callable[[Any], Any]) -> Any:
         return tables.interpolated(function, x.single, x.zero, output.single)
 
 
-def _in_c(function: Callable[[Any], Any], x: Any) -> Any:
-    """A function of float32, correctly rounded. NumPy's own differ from one CPU to the next."""
-    return function(x.astype(np.float64)).astype(np.float32)
+def _in_c(name: str, x: Any) -> Any:
+    """One of the C library's functions of float32.
+
+    LiteRT fills its tables with these. Their last bits differ from NumPy's, and show in 16 bits.
+    """
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    function = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((name, library))
+    return np.array([function(each) for each in x.tolist()], np.float32)
 
 
 def _expect_symmetry(layer: Layer, x: Operand) -> None:
@@ -84,7 +91,7 @@ def logistic(layer: Layer, x: Operand) -> Any:
     if x.bits == 16:
         _expect_symmetry(layer, x)
         return _by_table(layer, x, tables.short_sigmoid(x))
-    return _by_table(layer, x, _table(layer, x, lambda v: 1 / (1 + _in_c(np.exp, -v))))
+    return _by_table(layer, x, _table(layer, x, lambda v: 1 / (1 + _in_c("expf", -v))))
 
 
 @quantized("TANH")
@@ -92,7 +99,7 @@ def tanh(layer: Layer, x: Operand) -> Any:
     if x.bits == 16:
         _expect_symmetry(layer, x)
         return _by_table(layer, x, tables.short_tanh(x))
-    return _by_table(layer, x, _table(layer, x, lambda v: _in_c(np.tanh, v)))
+    return _by_table(layer, x, _table(layer, x, lambda v: _in_c("tanhf", v)))
 
 
 @quantized("HARD_SWISH")
@@ -103,17 +110,17 @@ def hard_swish(layer: Layer, x: Operand) -> Any:
 
 @quantized("ELU")
 def elu(layer: Layer, x: Operand) -> Any:
-    return _by_table(layer, x, _table(layer, x, lambda v: np.where(v < 0, _in_c(np.expm1, v), v)))
+    return _by_table(layer, x, _table(layer, x, lambda v: np.where(v < 0, _in_c("expm1f", v), v)))
 
 
 @quantized("GELU")
 def gelu(layer: Layer, x: Operand) -> Any:
     def exact(v: Any) -> Any:
-        return 0.5 * v * _in_c(np.vectorize(math.erfc), v * -math.sqrt(0.5))
+        return 0.5 * v * _in_c("erfcf", v * -math.sqrt(0.5))
 
     def approximate(v: Any) -> Any:
         inner = math.sqrt(2 / math.pi) * (v + 0.044715 * v * v * v)
-        return 0.5 * v * (1 + _in_c(np.tanh, inner))
+        return 0.5 * v * (1 + _in_c("tanhf", inner))
 
     return _by_table(
         layer, x, _table(layer, x, approximate if layer.options.approximate else exact)
@@ -122,7 +129,7 @@ def gelu(layer: Layer, x: Operand) -> Any:
 
 @quantized("EXP")
 def exp(layer: Layer, x: Operand) -> Any:
-    table = _table(layer, x, lambda v: _in_c(np.exp, v))
+    table = _table(layer, x, lambda v: _in_c("expf", v))
     return _by_table(layer, x, table, (-np.inf, _MAX_EXPONENT))
 
 
@@ -134,7 +141,7 @@ def _positive(x: Operand) -> tuple[float, float]:
 def log(layer: Layer, x: Operand) -> Any:
     output = Coding(layer.output)
     least = (output.range[0] - output.zero) * output.single
-    table = _table(layer, x, lambda v: np.where(v > 0, _in_c(np.log, v), least))
+    table = _table(layer, x, lambda v: np.where(v > 0, _in_c("logf", v), least))
     return _by_table(layer, x, table, _positive(x))
 
 
