@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opweave import ops
-from opweave.errors import FormatError, UnsupportedError, ValidationError
+from opweave.errors import Error, FormatError, NotKnownError, UnsupportedError, ValidationError
 from opweave.ir import Node, Value, constant, dims, dtypes, normalize_axis
 
 Size: TypeAlias = Any
@@ -96,6 +96,14 @@ def refuse_unsupported(**kinds: Iterable[str]) -> None:
     lists = {kind.replace("_", " "): ", ".join(sorted(set(found))) for kind, found in kinds.items()}
     if message := "; ".join(f"unsupported {kind}: {each}" for kind, each in lists.items() if each):
         raise UnsupportedError(message)
+
+
+def blamed(error: Error, by_caller: bool) -> Error:
+    """A broken rule is the file's fault, unless the caller's shapes or code had a part."""
+    if isinstance(error, NotKnownError):
+        return UnsupportedError(f"{error}; fixing the inputs' shapes may settle it")
+    is_broken = isinstance(error, ValidationError) and not by_caller
+    return FormatError(str(error)) if is_broken else error
 
 
 def input_shapes(declared: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from onnx import (
 )
 
 from opweave import limits, ops
-from opweave.errors import Error, FormatError, NotKnownError, UnsupportedError, ValidationError
-from opweave.formats.importing import UniqueNames, input_shapes
+from opweave.errors import Error, FormatError, UnsupportedError, ValidationError
+from opweave.formats.importing import UniqueNames, blamed, input_shapes
 from opweave.formats.loading import ReadOptions
 from opweave.formats.onnx.model import (
     declared_shape,
@@ -146,7 +146,8 @@ class Reader:
                 with name_scope(name):
                     self._node(scope, node, name, outputs)
             except Error as error:
-                raise self._blamed(error, node).at(f"{label_of(node)} {name!r}") from None
+                by_caller = bool(self._options.shapes or self._operators.custom(node))
+                raise blamed(error, by_caller).at(f"{label_of(node)} {name!r}") from None
 
     def _node(self, scope: Scope, node: NodeProto, name: str, outputs: Sequence[str]) -> None:
         inputs = [scope.find(each) for each in node.input]
@@ -245,11 +246,3 @@ class Reader:
         with limits.nested():
             self._nodes(scope, function.node)
         return [scope.result(each) if each in outputs else None for each in function.output]
-
-    def _blamed(self, error: Error, node: NodeProto) -> Error:
-        """A broken rule is the file's fault, unless the caller's shapes or code had a part."""
-        if isinstance(error, NotKnownError):
-            return UnsupportedError(f"{error}; fixing the inputs' shapes may settle it")
-        by_caller = self._options.shapes or self._operators.custom(node)
-        broken = isinstance(error, ValidationError) and not by_caller
-        return FormatError(str(error)) if broken else error

@@ -6,8 +6,8 @@ other terms, and those edges replace the ones that lead to the same ports.
 """
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import NoReturn, TypeAlias
 from xml.etree.ElementTree import Element
 
 from opweave import limits
@@ -17,29 +17,14 @@ from opweave.formats.openvino import markup
 ORIGINALS = "opweave"
 
 
-class Source(NamedTuple):
-    layer: "Layer"
-    output: int
-
+Source: TypeAlias = tuple["Layer", int]
+"""A layer, and the number of one of its outputs."""
 
 Knows: TypeAlias = Callable[["Layer"], bool]
 
 
 class Layer:
     """A `layer` element. `sources` has an entry for each input port, once its net is wired."""
-
-    __slots__ = (
-        "bodies",
-        "data",
-        "element",
-        "id",
-        "inputs",
-        "name",
-        "outputs",
-        "sources",
-        "type",
-        "version",
-    )
 
     def __init__(self, element: Element) -> None:
         attributes = element.attrib
@@ -51,27 +36,31 @@ class Layer:
         self.data: dict[str, str] = {}
         self.inputs: list[str | None] = []
         self.outputs: list[Element] = []
+        self.others: list[Element] = []
+        self.sources: dict[str | None, Source] = {}
         self.bodies: dict[str, Net] = {}
         for child in element:
-            if child.tag == "data":
-                self.data = child.attrib
-            elif child.tag == "input":
-                self.inputs = [port.get("id") for port in child.findall("port")]
-            elif child.tag == "output":
-                self.outputs = child.findall("port")
-        self.sources: dict[int, Source] = {}
+            match child.tag:
+                case "data":
+                    self.data = child.attrib
+                case "input":
+                    self.inputs = [port.get("id") for port in child.findall("port")]
+                case "output":
+                    self.outputs = child.findall("port")
+                case _:
+                    self.others.append(child)
         if not (self.id and self.type):
             raise FormatError(f"{self}: a layer must have an id and a type")
 
     def names(self, output: int) -> list[str]:
         """The names of the tensor at an output port. It may have none, or several."""
-        if output >= len(self.outputs):
-            return []
-        return markup.split_names(markup.get_text(self.outputs[output].attrib, "names"))
+        if output < len(self.outputs) and "names" in (port := self.outputs[output].attrib):
+            return markup.get_names(port, "names")
+        return []
 
     def value_names(self) -> list[str | None]:
-        """One name for each output port that has any."""
-        return [next(iter(self.names(output)), None) for output in range(len(self.outputs))]
+        """The first name at each output port, or None."""
+        return [names[0] if names else None for names in map(self.names, range(len(self.outputs)))]
 
     def __str__(self) -> str:
         return f"{self.type} layer {self.name!r} (id {self.id or 'missing'})".lstrip()
@@ -85,19 +74,21 @@ class Net:
         if element.find("layers") is None:
             raise FormatError(f"<{element.tag}> has no <layers>")
         self.name = markup.get_text(element.attrib, "name")
-        self._layers: dict[str, Layer] = {}
-        layers = self._add(map(Layer, element.iterfind("layers/layer")))
+        self._layers: dict[str | None, Layer] = {}
+        layers = _layers_of(element)
+        self._add(layers)
         self.parameters = [layer for layer in layers if layer.type == "Parameter"]
         self.results = [layer for layer in layers if layer.type == "Result"]
-        self.sinks = [Source(layer, 0) for layer in layers if layer.type == "Assign"]
+        self.sinks = [(layer, 0) for layer in layers if layer.type == "Assign"]
         if not (self.results or self.sinks) and len(layers) > len(self.parameters):
             raise FormatError(f"<{element.tag}> has no Result layer, and so no outputs")
         self._wire(element, replace=False)
         self._restore_originals(element, knows)
 
-        self.order = _in_order([*self.parameters, *self.results, *(s.layer for s in self.sinks)])
+        sinks = [layer for layer, _ in self.sinks]
+        self.order = _in_order([*self.parameters, *self.results, *sinks])
         for layer in self.order:
-            for child in layer.element:
+            for child in layer.others:
                 if child.tag.endswith("body") or child.get("kind") == "body":
                     try:
                         with limits.nested():
@@ -105,46 +96,41 @@ class Net:
                     except Error as error:
                         raise error.at(layer) from None
 
-    def walk(self) -> Iterator[Layer]:
+    def walk(self) -> list[Layer]:
         """The layers that matter, those of bodies included."""
-        for layer in self.order:
-            yield layer
-            for body in layer.bodies.values():
-                yield from body.walk()
+        bodies = [body for layer in self.order if layer.bodies for body in layer.bodies.values()]
+        return [*self.order, *(layer for body in bodies for layer in body.walk())]
 
-    def _add(self, layers: Iterable[Layer]) -> list[Layer]:
-        layers = list(layers)
+    def _add(self, layers: Iterable[Layer]) -> None:
         for layer in layers:
-            if (other := self._layers.setdefault(layer.id, layer)) is not layer:
-                raise FormatError(f"{layer} has the same id as {other}")
-        return layers
+            if layer.id in self._layers:
+                raise FormatError(f"{layer} has the same id as {self._layers[layer.id]}")
+            self._layers[layer.id] = layer
 
     def _wire(self, element: Element, replace: bool) -> None:
-        for edge in element.iterfind("edges/edge"):
-            ends = edge.attrib
-            layer, port = self._layers.get(ends.get("to-layer", "")), ends.get("to-port")
+        for edge in _listed(element, "edges", "edge"):
+            layer, port = self._layers.get(edge.get("to-layer")), edge.get("to-port")
             if layer is None:
-                origin = self._layers.get(ends.get("from-layer", ""), "no layer")
+                origin = self._layers.get(edge.get("from-layer"), "no layer")
                 raise FormatError(
-                    f"an edge leads from {origin} to layer {ends.get('to-layer')}, "
+                    f"an edge leads from {origin} to layer {edge.get('to-layer')}, "
                     "which does not exist"
                 )
             if port not in layer.inputs:
                 raise FormatError(f"{layer}: an edge leads to input port {port}, which it lacks")
-            position = layer.inputs.index(port)
-            if position in layer.sources and not replace:
+            if port in layer.sources and not replace:
                 raise FormatError(f"{layer}: two edges lead to input port {port}")
-            layer.sources[position] = self._source(ends, layer)
+            layer.sources[port] = self._source(edge, layer)
 
-    def _source(self, ends: dict[str, str], user: object) -> Source:
-        origin, port = self._layers.get(ends.get("from-layer", "")), ends.get("from-port")
+    def _source(self, edge: Element, user: object) -> Source:
+        origin, port = self._layers.get(edge.get("from-layer")), edge.get("from-port")
         if origin is None:
             raise FormatError(
-                f"{user}: an edge comes from layer {ends.get('from-layer')}, which does not exist"
+                f"{user}: an edge comes from layer {edge.get('from-layer')}, which does not exist"
             )
         for output, candidate in enumerate(origin.outputs):
             if candidate.get("id") == port:
-                return Source(origin, output)
+                return origin, output
         raise FormatError(f"{user}: an edge comes from port {port}, which {origin} lacks")
 
     def _restore_originals(self, element: Element, knows: Knows) -> None:
@@ -152,12 +138,12 @@ class Net:
         originals = element.find(ORIGINALS)
         if originals is None or originals.get("fingerprint") != fingerprint(element):
             return
-        layers = list(map(Layer, originals.iterfind("layers/layer")))
+        layers = _layers_of(originals)
         if all(map(knows, layers)):
             self._add(layers)
             self._wire(originals, replace=True)
             if (sinks := originals.find("sinks")) is not None:
-                self.sinks = [self._source(sink.attrib, "a sink") for sink in sinks]
+                self.sinks = [self._source(sink, "a sink") for sink in sinks]
 
 
 def open_document(content: bytes) -> tuple[Element, int]:
@@ -168,20 +154,20 @@ def open_document(content: bytes) -> tuple[Element, int]:
     version = root.get("version", "").strip()
     if not (version.isdecimal() and len(version) < 10):
         raise FormatError(f"<net> must have a version number, but has {root.get('version')!r:.80}")
-    if int(version) not in (10, 11):
-        advice = "; convert the original model again with OpenVINO 2020.1 or later"
-        raise (FormatError if int(version) < 10 else UnsupportedError)(
-            f"IR version {version} cannot be read, only 10 and 11{advice * (int(version) < 10)}"
-        )
+    refusal = f"IR version {version} cannot be read, only 10 and 11"
+    if int(version) < 10:
+        raise FormatError(f"{refusal}; convert the original again with OpenVINO 2020.1 or later")
+    if int(version) > 11:
+        raise UnsupportedError(refusal)
     return root, int(version)
 
 
 def fingerprint(net: Element) -> str:
     """A checksum of the ops and edges that OpenVINO sees. Inputs and weights are free to change."""
     # In the order that they are written in, so that moving them about changes nothing.
-    edges = _sorted_by(net.iterfind("edges/edge"), "to-layer", "to-port")
+    edges = _sorted_by(_listed(net, "edges", "edge"), "to-layer", "to-port")
     facts = [edge.attrib for edge in edges]
-    for layer in _sorted_by(net.iterfind("layers/layer"), "id"):
+    for layer in _sorted_by(_listed(net, "layers", "layer"), "id"):
         if layer.get("type") not in ("Const", "Parameter"):
             facts.append({key: layer.get(key, "") for key in ("id", "type", "version")})
             facts += [data.attrib for data in layer.findall("data")]
@@ -189,26 +175,43 @@ def fingerprint(net: Element) -> str:
     return f"{zlib.crc32(text.encode()):08x}"
 
 
+def _listed(net: Element, group: str, tag: str) -> list[Element]:
+    return [each for parent in net.findall(group) for each in parent.findall(tag)]
+
+
+def _layers_of(net: Element) -> list[Layer]:
+    return list(map(Layer, _listed(net, "layers", "layer")))
+
+
 def _sorted_by(elements: Iterable[Element], *keys: str) -> list[Element]:
     return sorted(elements, key=lambda element: [element.get(key, "").zfill(12) for key in keys])
 
 
 def _in_order(roots: list[Layer]) -> list[Layer]:
+    """The layers that `roots` depend on, each after its sources."""
     done: dict[Layer, None] = {}
     entered: set[Layer] = set()
     stack = roots[::-1]
     while stack:
         layer = stack[-1]
-        if layer in entered:
+        if layer in entered or not layer.inputs:
             done[stack.pop()] = None
             continue
         entered.add(layer)
-        for position, port in enumerate(layer.inputs):
-            if position not in layer.sources:
-                raise FormatError(f"{layer}: no edge leads to its input port {port}")
-            origin = layer.sources[position].layer
-            if origin not in entered:
-                stack.append(origin)
-            elif origin not in done:
+        if len(layer.sources) < len(layer.inputs):
+            _refuse_inputs(layer)
+        for port in layer.inputs:
+            origin, _ = layer.sources[port]
+            if origin in done:
+                continue
+            if origin in entered:
                 raise FormatError(f"{layer}: the edges form a cycle through it and {origin}")
+            stack.append(origin)
     return list(done)
+
+
+def _refuse_inputs(layer: Layer) -> NoReturn:
+    for port in layer.inputs:
+        if port not in layer.sources:
+            raise FormatError(f"{layer}: no edge leads to its input port {port}")
+    raise FormatError(f"{layer}: its input ports must differ, but are {layer.inputs}")

@@ -54,24 +54,26 @@ def set_text(attributes: MutableMapping[str, str], key: str, text: str) -> None:
 
 def get_text(attributes: Mapping[str, str], key: str) -> str:
     """The reverse of `set_text`. Empty if there is no such attribute."""
-    exact = attributes.get(f"{key}.json")
-    if exact is None:
+    if f"{key}.json" not in attributes:
         return attributes.get(key, "")
+    exact = attributes[f"{key}.json"]
     try:
         return str(json.loads(exact))
     except (ValueError, RecursionError):
         raise FormatError(f"{key}.json must be a JSON string, but is {exact!r:.80}") from None
 
 
-def join_names(names: Iterable[str]) -> str:
-    return ",".join(name.replace(",", "\\,") for name in names)
+def set_names(attributes: MutableMapping[str, str], key: str, names: Iterable[str]) -> None:
+    set_text(attributes, key, ",".join(name.replace(",", "\\,") for name in names))
 
 
-def split_names(text: str) -> list[str]:
-    r"""
-    >>> split_names(r"a\,b,c")
+def get_names(attributes: Mapping[str, str], key: str) -> list[str]:
+    r"""The reverse of `set_names`.
+
+    >>> get_names({"names": r"a\,b,c"}, "names")
     ['a,b', 'c']
     """
+    text = get_text(attributes, key)
     if "," not in text:
         return [text] if text else []
     return [name.replace("\\,", ",") for name in _SEPARATOR.split(text) if name]

@@ -44,7 +44,7 @@ class _Entry(NamedTuple):
 
 
 def read_if(
-    reader: BodyReader, layer: Layer, op_class: type[Op], inputs: Sequence[Value]
+    reader: BodyReader, op_class: type[Op], layer: Layer, inputs: Sequence[Value]
 ) -> Sequence[Value]:
     maps = {
         case: _port_map(layer, f"{case}_body", f"{case}_port_map", len(inputs))
@@ -69,7 +69,7 @@ def read_if(
 
 
 def read_loop(
-    reader: BodyReader, layer: Layer, op_class: type[Repeating], inputs: Sequence[Value]
+    reader: BodyReader, op_class: type[Repeating], layer: Layer, inputs: Sequence[Value]
 ) -> Sequence[Value]:
     net, takes, gives = _port_map(layer, "body", "port_map", len(inputs))
     fed_by = {
@@ -138,7 +138,7 @@ def _port_map(
     if takes and takes[-1].port >= inputs:
         raise FormatError(f"<{tag}> names input {takes[-1].port}, but there are {inputs} inputs")
     # A parameter that nothing feeds is only an error if something reads it.
-    read = {source.layer for each in net.order for source in each.sources.values()}
+    read = {origin for each in net.order for origin, _ in each.sources.values()}
     net.order = [each for each in net.order if each in read or each.type != "Parameter"]
     return net, takes, entries("output", net.results)
 

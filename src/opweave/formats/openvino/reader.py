@@ -1,15 +1,16 @@
 """From an IR file to a graph."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from opweave.errors import Error, FormatError, NotKnownError, UnsupportedError, ValidationError
+from opweave.errors import Error, FormatError, ValidationError
 from opweave.formats.importing import (
     UniqueNames,
+    blamed,
     converted,
     input_shapes,
     refuse_unsupported,
@@ -26,6 +27,9 @@ from opweave.ops.branching import If
 from opweave.ops.conversion import Convert
 from opweave.ops.looping import Repeating
 
+_Builder: TypeAlias = Callable[[Layer, Sequence[Value]], Sequence[Value]]
+
+_TRUTHS = {"true": True, "false": False}
 _F16 = np.dtype(np.float16)
 _TO_F32 = Convert(destination_type=dtypes.f32)
 
@@ -78,21 +82,27 @@ class Reader:
     ) -> tuple[dict[Layer, Value], list[Value]]:
         """The value at each Result layer, under its name, and the sinks."""
         built: dict[Layer, Sequence[Value]] = {layer: (value,) for layer, value in inputs.items()}
-        results = set(net.results)
+        results, builder_of = set(net.results), functools.cache(self._builder)
 
         def value_at(source: Source) -> Value:
-            values = built.get(source.layer, ())
-            if source.output >= len(values):
+            layer, output = source
+            try:
+                return built[layer][output]
+            except IndexError:
                 raise FormatError(
-                    f"{source.layer} has {len(values)} outputs, "
-                    f"but an edge comes from its output {source.output}"
-                )
-            return values[source.output]
+                    f"{layer} has {len(built[layer])} outputs, "
+                    f"but an edge comes from its output {output}"
+                ) from None
 
         for layer in net.order:
-            if layer not in built:
-                arguments = [value_at(layer.sources[i]) for i in range(len(layer.inputs))]
-                built[layer] = arguments if layer in results else self._layer(layer, arguments)
+            if layer in built:
+                continue
+            arguments = [value_at(layer.sources[port]) for port in layer.inputs]
+            builder = builder_of(layer.type, layer.version)
+            try:
+                built[layer] = arguments if layer in results else builder(layer, arguments)
+            except Error as error:
+                raise self._located(error, layer) from None
 
         names, claimed, outputs = UniqueNames(), dict[tuple[str, Value], str](), {}
         for layer in net.results:
@@ -109,9 +119,8 @@ class Reader:
         return outputs, list(map(value_at, net.sinks))
 
     def _knows(self, layer: Layer) -> bool:
-        return layer.type in self._options.custom_ops or bool(
-            self._find_op(layer.type, layer.version)
-        )
+        is_custom = layer.type in self._options.custom_ops
+        return is_custom or self._find_op(layer.type, layer.version) is not None
 
     def _check_support(self, net: Net) -> None:
         layers: dict[str, Layer] = {}
@@ -132,8 +141,8 @@ class Reader:
         return min(layer.names(0) + [layer.name] * self._is_legacy, default=layer.name)
 
     def _output_name(self, result: Layer, value: Value, outermost: bool) -> str:
-        source, index = result.sources[0]
-        own = markup.split_names(markup.get_text(result.element.attrib, "output_names"))
+        source, index = result.sources[result.inputs[0]]
+        own = markup.get_names(result.element.attrib, "output_names")
         names = own or source.names(index)
         if self._is_legacy and outermost:
             several = len(value.node.outputs) > 1
@@ -154,63 +163,66 @@ class Reader:
         is_f16 = isinstance(attribute, np.dtype) and attribute == _F16
         return dtypes.f32 if is_f16 and self._is_legacy else attribute
 
-    def _layer(self, layer: Layer, inputs: Sequence[Value]) -> Sequence[Value]:
-        custom = self._options.custom_ops.get(layer.type)
-        op_class: Any = custom or self._find_op(layer.type, layer.version)
-        try:
-            if op_class is Constant:
-                return (self._constant(layer),)
-            if not (isinstance(op_class, type) and issubclass(op_class, Op)):
-                return _convert(op_class, layer, inputs)
-            if op_class is Parameter:
-                raise FormatError("nothing gives this parameter a value")
-            if issubclass(op_class, If):
-                return port_maps.read_if(self, layer, op_class, inputs)
-            if issubclass(op_class, Repeating):
-                return port_maps.read_loop(self, layer, op_class, inputs)
-            return Node(self._op(op_class, layer), inputs, layer.name, layer.value_names()).outputs
-        except Error as error:
-            # A broken rule is the file's fault, unless the caller's shapes or code had a part.
-            if isinstance(error, NotKnownError):
-                error = UnsupportedError(f"{error}; fixing the inputs' shapes may settle it")
-            elif isinstance(error, ValidationError) and not (custom or self._options.shapes):
-                error = FormatError(str(error))
-            is_named = repr(layer.name) in str(error).partition(": ")[0]
-            raise (error if is_named else error.at(layer)) from None
+    def _builder(self, layer_type: str, version: str) -> _Builder:
+        """What makes the values of all the layers of one kind."""
+        found: Any = self._options.custom_ops.get(layer_type) or self._find_op(layer_type, version)
+        if found is Constant:
+            return self._constant
+        if found is Parameter:
+            return _unbound
+        if not (isinstance(found, type) and issubclass(found, Op)):
+            return functools.partial(_convert, found)
+        if issubclass(found, If):
+            return functools.partial(port_maps.read_if, self, found)
+        if issubclass(found, Repeating):
+            return functools.partial(port_maps.read_loop, self, found)
+        return functools.partial(self._node, found)
+
+    def _located(self, error: Error, layer: Layer) -> Error:
+        is_reshaped = bool(self._options.shapes and layer.inputs)
+        error = blamed(error, is_reshaped or layer.type in self._options.custom_ops)
+        is_named = repr(layer.name) in str(error).partition(": ")[0]
+        return error if is_named else error.at(layer)
+
+    def _node(self, op_class: type[Op], layer: Layer, inputs: Sequence[Value]) -> Sequence[Value]:
+        # Most layers repeat the attributes of an earlier one, and can share its op.
+        key = (op_class, *layer.data.items())
+        op = None if layer.bodies else self._ops.get(key)
+        if op is None:
+            op = self._ops[key] = self._op(op_class, layer)
+        return Node(op, inputs, layer.name, layer.value_names()).outputs
 
     def _op(self, op_class: type[Op], layer: Layer) -> Op:
-        """Most layers repeat the attributes of an earlier one, and can share its op."""
-        key = (op_class, *layer.data.items())
-        if layer.bodies or key not in self._ops:
-            given = read_attributes(op_class, layer.data)
-            attributes = {name: self._computed_as(value) for name, value in given.items()}
-            for name, net in layer.bodies.items():
-                inputs = self.body_inputs(dict.fromkeys(net.parameters))
-                outputs, sinks = self.build(net, inputs)
-                body = Graph(inputs.values(), outputs.values(), sinks=sinks, name=net.name)
-                attributes[name] = body
-            try:
-                self._ops[key] = op_class(**attributes)
-            except TypeError as error:
-                raise FormatError(f"its bodies are not those of its op: {error}") from None
-        return self._ops[key]
+        given = read_attributes(op_class, layer.data)
+        attributes = {name: self._computed_as(value) for name, value in given.items()}
+        for name, net in layer.bodies.items():
+            inputs = self.body_inputs(dict.fromkeys(net.parameters))
+            outputs, sinks = self.build(net, inputs)
+            attributes[name] = Graph(inputs.values(), outputs.values(), sinks=sinks, name=net.name)
+        try:
+            return op_class(**attributes)
+        except TypeError as error:
+            raise FormatError(f"its bodies are not those of its op: {error}") from None
 
-    def _constant(self, layer: Layer) -> Value:
+    def _constant(self, layer: Layer, inputs: Sequence[Value]) -> Sequence[Value]:
         # A constant that several bodies use is written in each, with a mark that they are one.
         mark = layer.data.get("shared")
         value = self._shared.get(mark) if mark else None
         if value is None:
             contents = self.weights.contents(Blob.of(layer))
-            trainable = {"true": True, "false": False}.get(layer.data.get("trainable", ""))
+            op = Constant(value=contents, trainable=_TRUTHS.get(layer.data.get("trainable", "")))
             names = layer.names(0)
-            op = Constant(value=contents, trainable=trainable)
             value = Node(op, (), layer.name, () if layer.name in names else names).outputs[0]
             if mark:
                 self._shared[mark] = value
         self.constants.setdefault(value, []).append(layer)
         if self._is_legacy and value.dtype == _F16:
-            return Node(_TO_F32, [value], f"{layer.name}/Convert").outputs[0]
-        return value
+            return Node(_TO_F32, [value], f"{layer.name}/Convert").outputs
+        return (value,)
+
+
+def _unbound(layer: Layer, inputs: Sequence[Value]) -> NoReturn:
+    raise FormatError("nothing gives this parameter a value")
 
 
 def _convert(converter: Any, layer: Layer, inputs: Sequence[Value]) -> list[Value]:

@@ -29,6 +29,8 @@ ONLY_VALUES = {"auto_broadcast.axis": "-1"}
 EXTENSION = "extension"
 """The `version` of a layer whose op is in no opset."""
 
+_OP_NAMES = {layer_type: name for name, layer_type in LAYER_TYPES.items()}
+
 # Files of 2020 label these with an opset that came before them.
 _FIRST_OPSETS = {"MVN": 2, "ROIPooling": 2, "ReorgYolo": 2}
 _OPSET_OF_EXPERIMENTS = 6
@@ -39,15 +41,22 @@ _ELEMENT_TYPES = {precision.lower(): name for name, precision in _PRECISIONS.ite
 
 def find_op(layer_type: str, version: str) -> type[Op] | None:
     """The op that a layer's `type` and `version` stand for, if there is one."""
-    names = {each.name for each in registry.op_classes()}
-    spelled = {LAYER_TYPES.get(name, name).lower(): name for name in sorted(names)}
-    name = layer_type if layer_type in names else spelled.get(layer_type.lower(), "")
+    name = _op_name(layer_type)
     if numbered := re.fullmatch(r"opset(\d{1,3})", version):
         opset = max(int(numbered[1]), _FIRST_OPSETS.get(name, 0))
         return registry.in_opset(name, opset) if opset <= registry.LATEST_OPSET else None
     found = registry.in_opset(name, _OPSET_OF_EXPERIMENTS)
     is_ours = found is not None and found.version is None
     return found if is_ours or version in (EXTENSION, "experimental") else None
+
+
+def _op_name(layer_type: str) -> str:
+    for name in (layer_type, _OP_NAMES.get(layer_type, "")):
+        if registry.in_opset(name, registry.LATEST_OPSET):
+            return name
+    names = sorted({each.name for each in registry.op_classes()})
+    by_spelling = {LAYER_TYPES.get(name, name).lower(): name for name in names}
+    return layer_type if layer_type in names else by_spelling.get(layer_type.lower(), "")
 
 
 def is_registered(op_class: type[Op]) -> bool:

@@ -13,10 +13,11 @@ from opweave.errors import FormatError, ValidationError
 from opweave.formats.importing import lies_beside, mapped
 from opweave.formats.openvino import shapes, spellings
 from opweave.formats.openvino.document import Layer
-from opweave.ir import DType, dtypes
-from opweave.ir.leaves import Deferred
+from opweave.ir import Deferred, DType, Shape, dtypes
+from opweave.ir.tensor_type import SMALL
 
 _ALIGNMENT = 64
+_MOST_ELEMENTS = 2**56
 
 # NumPy has no type for these, so they are held in wider ones.
 _WIDENED = {"u3": ("u4", 3), "u6": ("u8", 6), "nf4": ("f32", 4)}
@@ -89,31 +90,39 @@ class Blob(NamedTuple):
     def of(layer: Layer) -> "Blob":
         data = layer.data
         # The first version 10 files only describe a constant at its port.
-        shape = data.get("shape")
-        if shape is None:
-            shape = ",".join(dim.text or "?" for port in layer.outputs for dim in port.iter("dim"))
+        text = data.get("shape")
+        if text is None:
+            text = ",".join(dim.text or "?" for port in layer.outputs for dim in port.iter("dim"))
         try:
-            sizes = shapes.parse_shape(shape)
             offset, size = int(data["offset"]), int(data["size"])
-        except (KeyError, ValueError, ValidationError):
+            encoding, shape, needed = _layout(element_type_of(layer), text)
+        except (KeyError, ValueError):
             found = {key: data.get(key) for key in ("shape", "offset", "size")}
             raise FormatError(f"needs a shape, an offset and a size, but has {found}") from None
-        limits.check_rank(sizes.rank or 0)
-        if not sizes.is_static or math.prod(filter(None, sizes.static)) >> 56:
-            raise FormatError(f"a constant cannot have the shape {sizes}")
-        encoding, static = Encoding.named(element_type_of(layer)), sizes.static
-        needed = (math.prod(static) * encoding.bits + 7) // 8
+        limits.check_rank(len(shape))
         if offset < 0 or size < needed:
             raise FormatError(
-                f"{encoding.name}{sizes} takes {needed} bytes, but has {size} at offset {offset}"
+                f"{encoding.name}{Shape(shape)} takes {needed} bytes, "
+                f"but has {size} at offset {offset}"
             )
-        return Blob(encoding, static, offset, needed)
+        return Blob(encoding, shape, offset, needed)
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(element_type: str, shape: str) -> tuple[Encoding, tuple[int, ...], int]:
+    """The encoding, the sizes and the number of bytes. A file's constants have few kinds."""
+    sizes = shapes.parse_shape(shape)
+    if not sizes.is_static or math.prod(filter(None, sizes.static)) >= _MOST_ELEMENTS:
+        raise FormatError(f"a constant cannot have the shape {sizes}")
+    encoding = Encoding.named(element_type)
+    return encoding, sizes.static, (math.prod(sizes.static) * encoding.bits + 7) // 8
 
 
 def element_type_of(layer: Layer) -> str:
     """The name of a Const or Parameter layer's type."""
-    at_port = layer.outputs[0].get("precision", "") if layer.outputs else ""
-    return layer.data.get("element_type", at_port)
+    if "element_type" in layer.data:
+        return layer.data["element_type"]
+    return layer.outputs[0].get("precision", "") if layer.outputs else ""
 
 
 class WeightsFile:
@@ -140,8 +149,12 @@ class WeightsFile:
                 f"its contents are bytes {offset} to {offset + size} of {self.path}, "
                 f"which is too short: it has {self.bytes.size}"
             )
-        if encoding.bits >= 8 and offset % encoding.dtype.itemsize == 0:
-            return np.ndarray(shape, encoding.dtype, self.bytes, offset)
+        if encoding.bits >= 8:
+            view = np.ndarray(shape, encoding.dtype, self.bytes, offset)
+            if offset % view.itemsize == 0:
+                return view
+            if view.size <= SMALL:  # inference will ask for it at once
+                return view.copy()
         raw = self.bytes[offset : offset + size]
         return Deferred(encoding.dtype, shape, functools.partial(encoding.unpack, raw, shape))
 

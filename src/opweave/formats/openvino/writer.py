@@ -160,7 +160,7 @@ class _NetWriter:
 
     def _result(self, value: Value) -> str:
         layer = self._start(self._layers, f"{value.name}/Result", "Result", "opset1")
-        markup.set_text(layer.attrib, "output_names", markup.join_names([value.name]))
+        markup.set_names(layer.attrib, "output_names", [value.name])
         self._connect(layer, [value], is_original=False)
         # OpenVINO before 2025 only knows an output by the names of the port that it comes from.
         if not isinstance(value.node.op, Parameter | Constant) and value not in self._own_ports:
@@ -195,6 +195,6 @@ def _port(parent: Element, number: int, value: Value) -> Element:
 
 
 def _add_name(port: Element, name: str) -> None:
-    names = markup.split_names(markup.get_text(port.attrib, "names"))
+    names = markup.get_names(port.attrib, "names")
     if name not in names and not (names and names[-1].endswith("\\")):
-        markup.set_text(port.attrib, "names", markup.join_names([*names, name]))
+        markup.set_names(port.attrib, "names", [*names, name])

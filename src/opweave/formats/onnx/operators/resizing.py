@@ -87,9 +87,13 @@ def _resized(x: Value, targets: Value, *more: Value, extras: Any = None, **attri
     # The two round a fraction of a size differently.
     known = targets.type.exact
     whole = dtypes.is_integer(targets.dtype) or (known is not None and not (known % 1).any())
-    return (
-        standard if whole or (result.shape.is_static and result.shape == standard.shape) else result
-    )
+    if whole:
+        return standard
+    if known is None or not result.shape.is_static or result.shape != standard.shape:
+        return result
+    # Interpolate also copies an axis whose scale is too near 1 to change its size.
+    changed = sum(old != new for old, new in zip(x.shape, result.shape, strict=True))
+    return standard if changed == (known != 1).sum() else result
 
 
 @converter("GridSample")
