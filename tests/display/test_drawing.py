@@ -11,7 +11,7 @@ import pytest
 import opweave as ow
 from opweave import ops
 from opweave.display import graph_summary
-from opweave.display.markup import ACCENT
+from opweave.display.palette import ACCENT
 from opweave.display.summary import multiply_adds
 from opweave.pattern import Label, Matcher, RecurrentMatcher, Rule, rewrite
 

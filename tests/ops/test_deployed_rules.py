@@ -7,7 +7,7 @@ import pytest
 
 import opweave as ow
 from opweave import ops
-from opweave.conformance.drawing import ELEMENT_TYPES
+from opweave.conformance.choices import ELEMENT_TYPES
 from opweave.ir import dtypes
 from opweave_jax import lower
 

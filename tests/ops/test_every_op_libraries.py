@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opweave as ow
-from opweave.conformance.drawing import ELEMENT_TYPES
+from opweave.conformance.choices import ELEMENT_TYPES
 from opweave.ir import dtypes
 from opweave_jax import lower
 from tests.ops.harness import (

@@ -5,7 +5,7 @@ from hypothesis import given
 
 import opweave as ow
 from opweave.conformance import OpCase, graphs
-from opweave.conformance.comparison import TOLERANCES
+from opweave.conformance.tolerances import TOLERANCES
 from opweave.ir import dtypes
 from tests.ops.harness import assert_agree, every_op, results, scaled, some_cases
 from tests.ops.oracles import SAFE_RANGE, oracle_for

@@ -37,7 +37,6 @@ def compare(
 ) -> None:
     """Find the first tensor on which another runtime differs. Exits with 1 if there is one."""
     from opweave import conformance  # which the other commands need not wait for
-    from opweave.conformance.layers import HEADINGS
 
     given = read_inputs(load(model, signature=signature), inputs) if inputs else {}
     result = conformance.compare(
@@ -46,7 +45,7 @@ def compare(
     console = Console()
     if every or not result.agrees:
         layers = result.layers if every else result.excerpt()
-        console.print(table(HEADINGS, (layer.row() for layer in layers)), "")
+        console.print(table(result.headings, (layer.row() for layer in layers)), "")
     console.print(plain(result), soft_wrap=True)
     if cut is not None and not result.agrees:
         console.print(plain(f"To reproduce it, run {result.cut(cut)}"), soft_wrap=True)

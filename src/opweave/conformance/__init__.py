@@ -7,21 +7,22 @@ of a model on which a backend differs. `cases` and `graphs` are Hypothesis strat
 
 from opweave.conformance import families
 from opweave.conformance.case import Case, OpCase
-from opweave.conformance.comparison import difference
+from opweave.conformance.choices import Difficulty, Draw
+from opweave.conformance.comparison import Comparison, Deviation, Layer
 from opweave.conformance.divergence import compare
-from opweave.conformance.drawing import Difficulty, Draw
 from opweave.conformance.generators import OpDraw, generates, has_cases
 from opweave.conformance.judging import Outcome, check
-from opweave.conformance.layers import Comparison, Layer
 from opweave.conformance.report import Cell, Finding, Report
 from opweave.conformance.running import run
 from opweave.conformance.strategies import cases, graphs, sample_cases, sample_graphs
 from opweave.conformance.testing import suite
+from opweave.conformance.tolerances import difference
 
 __all__ = [
     "Case",
     "Cell",
     "Comparison",
+    "Deviation",
     "Difficulty",
     "Draw",
     "Finding",

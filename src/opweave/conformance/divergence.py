@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from opweave.conformance.backends import Trace
 from opweave.conformance.case import Case
-from opweave.conformance.layers import Comparison, Deviation, Layer, Verdict
+from opweave.conformance.comparison import Comparison, Deviation, Layer, Verdict
 from opweave.conformance.target import Target
 from opweave.errors import Error, EvaluationError, ValidationError
 from opweave.formats import load
@@ -51,10 +51,9 @@ def compare(
     >>> compare(graph, "strict").agrees
     True
     """
-    if not (steps >= 0 and (tolerance or 0) >= 0):
-        raise ValidationError(
-            f"tolerance and steps must be 0 or more, but are {tolerance}, {steps}"
-        )
+    for option, number in ("tolerance", tolerance or 0), ("steps", steps):
+        if not number >= 0:
+            raise ValidationError(f"{option} must be 0 or more, but is {number}")
     path = None if isinstance(model, Graph) else Path(model)
     loaded = model if isinstance(model, Graph) else load(model, signature=signature)
     arrays = _all_inputs(loaded, inputs, seed)
@@ -68,7 +67,8 @@ def compare(
         def trace(values: Mapping[str, Value]) -> Trace:
             if path is not None and reads_file:
                 return target.run_file(path, arrays, set(values), signature)
-            results = target.run(_exposing(graph, [*values.values()]), [*arrays.values()])
+            exposing = Graph(graph.inputs, [*graph.outputs, *values.values()])
+            results = target.run(exposing, [*arrays.values()])
             count = len(graph.outputs)
             return Trace(results[:count], dict(zip(values, results[count:], strict=False)))
 
@@ -111,10 +111,6 @@ def _file_values(graph: Graph) -> dict[str, Value]:
                 found += [value for value in node.outputs if value not in graph.outputs]
     uses = Counter(value.name for value in (*found, *graph.outputs))
     return {value.name: value for value in found if uses[value.name] == 1}
-
-
-def _exposing(graph: Graph, values: Sequence[Value]) -> Graph:
-    return Graph(graph.inputs, [*graph.outputs, *values])
 
 
 class _Judge:

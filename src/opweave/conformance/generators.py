@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from opweave.conformance.case import OpCase
-from opweave.conformance.drawing import Difficulty, Draw
+from opweave.conformance.choices import Difficulty, Draw, Integers
 from opweave.errors import UnsupportedError
 from opweave.ir import Op
 from opweave.ir.attributes import attribute_types
@@ -20,7 +20,7 @@ class OpDraw(Draw):
     def __init__(
         self,
         op_class: type[Op],
-        integer: Callable[[int, int], int],
+        integer: Integers,
         element_types: Iterable[DTypeLike] | None = None,
         difficulty: Difficulty = "extreme",
     ) -> None:

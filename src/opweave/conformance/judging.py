@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from opweave.conformance.backends import CrashError
 from opweave.conformance.case import OpCase
-from opweave.conformance.comparison import difference
 from opweave.conformance.latitude import may_round_either_way, open_results
 from opweave.conformance.target import Target
-from opweave.conformance.tolerances import tolerance
+from opweave.conformance.tolerances import difference, tolerance
 from opweave.errors import Error, UnsupportedError
 from opweave.ir import dtypes
+from opweave.markup import printable
 from opweave.runtime import evaluate
 from opweave.runtime.backends import Backend, UnavailableError
 
@@ -51,7 +51,7 @@ def judge(target: Target, case: OpCase, pedantic: bool) -> Outcome:
     except UnavailableError:
         raise
     except (UnsupportedError, CrashError) as error:
-        message = " ".join(str(error).split())[:_LONGEST_MESSAGE]
+        message = printable(" ".join(str(error).split()))[:_LONGEST_MESSAGE]
         return Outcome("crashed" if isinstance(error, CrashError) else "unsupported", message)
     problem = _first_problem(case, results, pedantic)
     return Outcome("pass") if problem is None else Outcome("differs", problem)

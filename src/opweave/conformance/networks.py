@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from opweave import ops
 from opweave.conformance.case import Case
-from opweave.conformance.drawing import Draw
+from opweave.conformance.choices import Draw
 from opweave.ir import Graph, Value, constant
 
 _LARGEST = 400

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from opweave.conformance.case import OpCase
 from opweave.conformance.judging import Status
-from opweave.conformance.markup import Element, element, fragment, grid, page
+from opweave.conformance.pages import report_fragment, report_page
 from opweave.errors import FormatError
 
 KnownFailures: TypeAlias = str | os.PathLike[str] | Iterable[tuple[str, str, str]]
@@ -20,7 +20,6 @@ KnownFailures: TypeAlias = str | os.PathLike[str] | Iterable[tuple[str, str, str
 
 _STATUSES: tuple[Status, ...] = ("pass", "differs", "crashed", "unsupported")
 _TYPE_ORDER = "f64 f32 f16 bf16 i64 i32 i16 i8 u64 u32 u16 u8 boolean".split()  # noqa: SIM905
-_FINDINGS_IN_A_NOTEBOOK = 5
 
 
 class Finding(NamedTuple):
@@ -60,7 +59,7 @@ def read_known_failures(known: KnownFailures) -> list[tuple[str, ...]]:
     if not isinstance(known, str | os.PathLike):
         return list(known)
     patterns = []
-    text = Path(known).read_text(encoding="utf-8", errors="replace")
+    text = Path(known).read_text(encoding="utf-8-sig", errors="replace")
     for number, line in enumerate(text.splitlines(), 1):
         if words := line.partition("#")[0].split():
             if len(words) != 3 or words[2] not in ("differs", "crashed", "*"):
@@ -114,9 +113,14 @@ class Report:
         cells, types = {(cell.op, cell.dtype): cell for cell in self.cells}, self.dtypes
         return {op: [cells.get((op, dtype)) for dtype in types] for op, _ in cells}
 
-    def __repr__(self) -> str:
+    @property
+    def totals(self) -> dict[Status, int]:
+        """How many cells have each status."""
         counts = Counter(cell.status for cell in self.cells)
-        totals = ", ".join(f"{counts[status]:,} {status}" for status in _STATUSES if counts[status])
+        return {status: counts[status] for status in _STATUSES}
+
+    def __repr__(self) -> str:
+        totals = ", ".join(f"{count:,} {status}" for status, count in self.totals.items() if count)
         news = f"; {len(self.new_failures)} of {len(self.failures)} failures are new"
         return f"{self.backend}: {totals}{news if self.known else ''}"
 
@@ -139,13 +143,10 @@ class Report:
 
     def to_html(self) -> str:
         """One page that needs no other file."""
-        findings = [self._section(*pair) for pair in self.failures]
-        heading = [element("h2", f"{len(findings):,} failures")] if findings else []
-        return page(f"Conformance of {self.backend}", [*self._matrix(True), *heading, *findings])
+        return report_page(self)
 
     def _repr_html_(self) -> str:
-        shown = self.failures[:_FINDINGS_IN_A_NOTEBOOK]
-        return fragment([*self._matrix(False), *(self._section(*pair) for pair in shown)])
+        return report_fragment(self)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write `report.json`, `report.html`, `failures.txt`, and scripts under `failures/`.
@@ -161,47 +162,3 @@ class Report:
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8", errors="backslashreplace")
-
-    def _matrix(self, linked: bool) -> list[Element]:
-        counts = Counter(cell.status for cell in self.cells)
-        legend = [element("span", f"{counts[s]:,} {s}", {"class": s}) for s in _STATUSES]
-        rows = [
-            [element("th", op), *(self._box(cell, linked) for cell in cells)]
-            for op, cells in self.rows().items()
-        ]
-        total = sum(cell.cases for cell in self.cells)
-        notes = [f"{total:,} cases of {len(rows)} ops on {self.backend}, from seed {self.seed}."]
-        notes += ["A blank means that the op does not take the type."]
-        if any(cell.refusals and cell.status == "pass" for cell in self.cells):
-            notes += ["A star means that some cases were refused."]
-        if self.known:
-            notes += [f"Known failures are in italics; {len(self.new_failures)} are new."]
-        return [
-            element("p", legend, {"class": "legend"}),
-            element("p", " ".join(notes)),
-            grid(["op", *self.dtypes], rows),
-        ]
-
-    def _box(self, cell: Cell | None, linked: bool) -> Element:
-        if cell is None:
-            return element("td")
-        text = cell.status + "*" * (cell.status == "pass" and bool(cell.refusals))
-        hints = [f"{cell.cases} cases, tolerance {cell.tolerance:g}"]
-        hints += [each.message for each in cell.findings] or cell.refusals[:1]
-        look = {"class": cell.status + " known" * self.is_excused(cell), "title": "\n".join(hints)}
-        if not (linked and cell.findings):
-            return element("td", text, look)
-        return element(
-            "td", [element("a", text, {"href": f"#{cell.stem(cell.findings[-1])}"})], look
-        )
-
-    def _section(self, cell: Cell, finding: Finding) -> Element:
-        known = " (known)" * self.is_known(cell, finding)
-        script = [element("summary", "Script that reproduces it"), element("pre", finding.script)]
-        parts = [
-            element("h3", f"{cell.op} in {cell.dtype}: {finding.status}{known}"),
-            element("p", finding.message),
-            element("pre", repr(finding.case)),
-            element("details", script),
-        ]
-        return element("section", parts, {"id": cell.stem(finding)})

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, get_args, get_origin
 from numpy.typing import DTypeLike
 
 from opweave.conformance.case import OpCase
-from opweave.conformance.drawing import ELEMENT_TYPES
+from opweave.conformance.choices import ELEMENT_TYPES, Integers
 from opweave.conformance.generators import OpDraw, generator_for, has_cases
 from opweave.conformance.judging import Outcome, Status, judge
 from opweave.conformance.report import Cell, Finding, KnownFailures, Report, read_known_failures
@@ -53,8 +53,9 @@ def run(
     strict: 4 pass, 2 unsupported
     """
     selected, types = select_ops(ops), select_types(dtypes)
-    if examples < 1 or not timeout > 0:
-        raise ValidationError(f"examples and timeout must be positive: {examples}, {timeout}")
+    for name, number in ("examples", examples), ("timeout", timeout):
+        if not number > 0:
+            raise ValidationError(f"{name} must be positive, but is {number}")
     excused = read_known_failures(known)
     with Target(backend, timeout) as target:
         cells = [
@@ -74,7 +75,7 @@ def select_ops(ops: Ops | None) -> list[type[Op]]:
     else:
         found = [c for each in ([ops] if isinstance(ops, str) else ops) for c in _versions(each)]
     for each in found:
-        generator_for(each)
+        generator_for(each)  # which refuses an op that has none
     return sorted(set(found), key=lambda each: (each.name.lower(), each.version or 0))
 
 
@@ -89,7 +90,10 @@ def _versions(op: str | type[Op]) -> list[type[Op]]:
 
 
 def select_types(types: Iterable[DTypeLike] | None) -> list[DType]:
-    listed = [types] if isinstance(types, str) else ELEMENT_TYPES if types is None else types
+    """The element types that `types` names, each of which has cases. By default, all that have."""
+    if types is None:
+        return list(ELEMENT_TYPES)
+    listed = [types] if isinstance(types, str) else types
     chosen = list(dict.fromkeys(map(dtypes.as_dtype, listed)))
     if others := [dtypes.name(each) for each in chosen if each not in ELEMENT_TYPES]:
         known = ", ".join(map(dtypes.name, ELEMENT_TYPES))
@@ -135,7 +139,7 @@ class _CellDraw(OpDraw):
 
 
 def _maker(op: type[Op], dtype: DType, types: Sequence[DType]) -> Maker:
-    def make(integer: Callable[[int, int], int]) -> OpCase:
+    def make(integer: Integers) -> OpCase:
         draw = _CellDraw(op, integer, [dtype])
         draw.others = types
         case = generator_for(op)(draw)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from opweave.conformance.case import Case, OpCase
 from opweave.formats import save
+from opweave.formats.arrays import save_arrays
 from opweave.ir import Shape, dtypes
 from opweave.runtime.backends import Backend
 
@@ -43,7 +44,7 @@ from pathlib import Path
 import numpy as np
 
 import opweave as ow
-from opweave.conformance.layers import Deviation
+from opweave.conformance import Deviation
 
 runtime = {runtime!r}
 here = Path(__file__).parent
@@ -99,19 +100,10 @@ def save_cut(
     steps: int,
 ) -> Path:
     """Write a layer as OpenVINO IR, with its arrays and a script. Returns the script's path."""
-    folder.mkdir(parents=True, exist_ok=True)
     save(case.graph, folder / "layer.xml")
     arrays = {f"input{i}": array for i, array in enumerate(case.inputs)} | {"theirs": theirs}
-    np.savez(
-        folder / "arrays.npz", allow_pickle=False, **{k: _storable(x) for k, x in arrays.items()}
-    )
+    save_arrays(folder / "arrays.npz", arrays)
     script = folder / "reproduce.py"
     source = _CUT_SCRIPT.format(runtime=runtime, tolerance=tolerance, steps=steps)
     script.write_text(source, encoding="utf-8")
     return script
-
-
-def _storable(array: NDArray[Any]) -> NDArray[Any]:
-    if array.dtype.type.__module__ == "numpy":
-        return array
-    return array.astype(np.float32 if dtypes.is_float(array.dtype) else np.int8)

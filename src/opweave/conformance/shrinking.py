@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from opweave.conformance.case import OpCase
+from opweave.conformance.choices import Integers
 from opweave.errors import UnsupportedError
 
-Maker: TypeAlias = Callable[[Callable[[int, int], int]], OpCase]
-"""Makes a case out of a source of integers."""
+Maker: TypeAlias = Callable[[Integers], OpCase]
 
 _SEED_RANGE = 1000
 """A choice among more numbers than this is a seed for contents, so lower is no simpler."""
@@ -35,7 +35,7 @@ class Drawn(NamedTuple):
         return bulk, sum(each.above_least for each in self.choices if not each.is_seed)
 
 
-def drawn(make: Maker, integer: Callable[[int, int], int]) -> Drawn:
+def drawn(make: Maker, integer: Integers) -> Drawn:
     """A case, with a record of its choices."""
     choices = []
 
@@ -91,7 +91,7 @@ def _lowered(
     yield [*before, number - 1, *after]
 
 
-def _replay(numbers: Sequence[int]) -> Callable[[int, int], int]:
+def _replay(numbers: Sequence[int]) -> Integers:
     remaining = iter(numbers)
     return lambda low, high: min(low + next(remaining, 0), high)
 

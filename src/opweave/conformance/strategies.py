@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 from numpy.typing import DTypeLike
 
 from opweave.conformance.case import Case, OpCase
-from opweave.conformance.drawing import Difficulty, Draw
+from opweave.conformance.choices import Difficulty, Draw, Integers
 from opweave.conformance.generators import OpDraw, generator_for
 from opweave.conformance.networks import network
 from opweave.ir import Op
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_Maker: TypeAlias = Callable[[Callable[[int, int], int]], T]
-"""Makes something out of a source of integers."""
+_Maker: TypeAlias = Callable[[Integers], T]
 
 
 def cases(

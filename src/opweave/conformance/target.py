@@ -92,16 +92,13 @@ class _Host(Worker):
 
 
 def name_of(backend: str | Backend) -> str:
-    return (
-        backend
-        if isinstance(backend, str)
-        else str(getattr(backend, "__name__", type(backend).__name__))
-    )
+    if isinstance(backend, str):
+        return backend
+    return str(getattr(backend, "__name__", type(backend).__name__))
 
 
+# What follows runs in the worker process, which keeps its backend and its copy between calls.
 _found = functools.cache(find_backend)
-
-
 _copy = functools.cache(ForkedWorker)
 
 

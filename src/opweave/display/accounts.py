@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from opweave import ops
-from opweave.display.differences import NAMESAKES
+from opweave.display.namesakes import NAMESAKES
 from opweave.display.page import Block, Code, Heading, Prose, Table
 from opweave.errors import UnsupportedError
 from opweave.ir import Op, Value, dtypes, registry
@@ -62,7 +62,7 @@ def usage(cls: type[Op]) -> Iterator[Block]:
     if call := _call(cls):
         yield Code(call)
     inputs = [
-        (each.name, ", ".join(filter(None, [_ROLES[each.role], _number(each)])))
+        (each.name, ", ".join(filter(None, [_ROLES[each.role], _how_many(each)])))
         for each in cls.declared_inputs()
     ]
     if inputs:
@@ -85,8 +85,10 @@ def _call(cls: type[Op]) -> str | None:
     return f"{module}.{builders[0]}{inspect.signature(builder_for(cls))}"
 
 
-def _number(declared: Any) -> str:
-    return "any number of them" if declared.variadic else "optional" * declared.optional
+def _how_many(declared: Any) -> str:
+    if declared.variadic:
+        return "any number of them"
+    return "optional" if declared.optional else ""
 
 
 def _describe(kind: Any) -> str:

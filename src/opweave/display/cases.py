@@ -10,7 +10,7 @@ from opweave.display.grids import Grid, Index, picture
 from opweave.display.marking import Legend, mark_field, mark_moves, mark_window
 from opweave.display.page import Picture
 from opweave.display.plots import plot
-from opweave.display.probing import Trial, elements, trial_for
+from opweave.display.probing import Trial, trial_for
 from opweave.errors import ValidationError
 from opweave.ir import Op, Value
 from opweave.ops.traits import Elementwise
@@ -55,7 +55,8 @@ def _mark_dependence(
     if isinstance(trial.op, Windowed) and not all(grid.is_whole for grid in operands):
         return mark_window(trial, inputs[0], output, which, at)
     # Each cell takes a run of its own.
-    cheap = elements([*trial.inputs, output.array]) <= _MOST_PROBED and not trial.op.bodies
+    elements = sum(array.size for array in (*trial.inputs, output.array))
+    cheap = elements <= _MOST_PROBED and not trial.op.bodies
     return mark_field(trial, inputs, output, which, at) if operands and cheap else {}
 
 

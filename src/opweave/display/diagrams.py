@@ -4,19 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
-from opweave.display.markup import (
-    CHARACTER,
-    FAINT_INK,
-    GREY,
-    INK,
-    NEUTRAL,
-    canvas,
-    pastel,
-    shortened,
-    tag,
-)
+from opweave.display.palette import CHARACTER, FAINT_INK, GREY, INK, NEUTRAL, canvas, pastel
 from opweave.ir import Constant, Node, Parameter, Value
 from opweave.ir.printing import format_attributes, is_automatic
+from opweave.markup import shortened, tag
 from opweave.ops.traits import Elementwise, MovesData
 from opweave.runtime.backends import installed
 

@@ -5,12 +5,13 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 from opweave.display.diagrams import diagram
-from opweave.display.markup import ACCENT, canvas, tag
 from opweave.display.page import Block, Page, Picture, Prose
+from opweave.display.palette import ACCENT, canvas
 from opweave.errors import ValidationError
 from opweave.ir import Constant, Graph, Node, Value
 from opweave.ir.cuts import find_values
 from opweave.ir.printing import value_labels
+from opweave.markup import tag
 from opweave.pattern import Match, RecurrentMatch
 
 Selection: TypeAlias = "str | Value | Node | Match | RecurrentMatch | Iterable[Selection]"

@@ -5,14 +5,14 @@ from typing import Any
 
 from opweave.display import accounts
 from opweave.display.cases import draw_case
-from opweave.display.markup import shortened
-from opweave.display.page import Block, Code, Heading, Page, Prose
+from opweave.display.page import Block, Code, Heading, Page
 from opweave.display.probing import parameters_of
 from opweave.display.summary import known_contents
 from opweave.errors import EvaluationError, ValidationError
 from opweave.ir import Constant, Node, Op, Value, constant
 from opweave.ir.builder import Builder
 from opweave.ir.printing import format_attributes
+from opweave.markup import shortened
 
 
 def explain(
@@ -82,10 +82,10 @@ def _case(value: Value, inputs: Mapping[str, Any], at: Sequence[int] | None) -> 
         yield Code(repr(value))
         yield from known_contents(value)
         return
-    names = [shortened(v.name, 40) for v in parameters_of([value]) if v.name not in inputs]
-    notes = [f"Random samples stand in for {', '.join(map(repr, names))}."] if names else []
+    names = [shortened(repr(v.name), 40) for v in parameters_of([value]) if v.name not in inputs]
+    notes = [f"Random samples stand in for {', '.join(names)}."] if names else []
     try:
         yield from draw_case(value, inputs, at)
     except EvaluationError as error:
         raise EvaluationError("\n".join([str(error), *notes])) from None
-    yield from map(Prose, notes)
+    yield from notes

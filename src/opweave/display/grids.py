@@ -11,19 +11,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.typing import NDArray
 
-from opweave.display.markup import (
-    ACCENT,
-    CHARACTER,
-    FAINT_INK,
-    GREY,
-    INK,
-    NEUTRAL,
-    canvas,
-    shortened,
-    tag,
-)
 from opweave.display.page import Picture
+from opweave.display.palette import ACCENT, CHARACTER, FAINT_INK, GREY, INK, NEUTRAL, canvas
 from opweave.ir import TensorType, dtypes
+from opweave.markup import shortened, tag
 
 Index: TypeAlias = tuple[int, ...]
 

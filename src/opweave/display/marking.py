@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opweave.display.grids import Grid, Index, Mark
-from opweave.display.markup import pastel
+from opweave.display.palette import pastel
 from opweave.display.probing import Trial
 from opweave.ir import dtypes
 

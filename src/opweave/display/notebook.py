@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from opweave.display.diagrams import diagram
 from opweave.display.drawing import boxed, draw, nearest
 from opweave.display.explanation import explain
-from opweave.display.markup import ACCENT
 from opweave.display.page import Block, Code, Page, Picture, Prose, Table
+from opweave.display.palette import ACCENT
 from opweave.display.summary import graph_summary, known_contents
 from opweave.ir import Constant, Graph, Node, Value
 from opweave.ir.builder import Builder
@@ -62,4 +62,4 @@ def _drawn(drawing: Callable[[], list[Block]], instead: Block | None = None) -> 
     try:
         return drawing()
     except UnavailableError as error:
-        return [*([instead] if instead else []), Prose(str(error))]
+        return [*([instead] if instead else []), str(error)]

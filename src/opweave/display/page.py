@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from xml.etree.ElementTree import Element, tostring
 
-from opweave.display.markup import GREY, MONOSPACE, Child, tag
+from opweave.display.palette import GREY, MONOSPACE
 from opweave.errors import UnsupportedError
+from opweave.markup import Child, document, fragment, one_line, tag
 
 if TYPE_CHECKING:
     from rich.console import Group
@@ -46,7 +47,8 @@ class Picture(NamedTuple):
     """What stands in its place in a terminal."""
 
 
-Block: TypeAlias = Heading | Prose | Code | Table | Picture
+Block: TypeAlias = Heading | Prose | Code | Table | Picture | str
+"""A bare string is a paragraph that may hold names, so nothing in it is markup."""
 
 
 class Page:
@@ -57,10 +59,7 @@ class Page:
 
     def html(self) -> str:
         """A fragment that takes its colours from the page around it."""
-        # The classes keep MathJax from reading a name with dollar signs as a formula.
-        classes = "opweave tex2jax_ignore mathjax_ignore"
-        root = tag("div", *map(_as_html, self.blocks), class_=classes)
-        return tostring(root, "unicode", method="html")
+        return fragment(*map(_as_html, self.blocks))
 
     def svg(self) -> str:
         """The first picture, as a file that reads on light and dark backgrounds."""
@@ -72,9 +71,10 @@ class Page:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the picture to a `.svg` file, or the whole page to a `.html` file."""
         path = Path(path)
-        if path.suffix not in (".svg", ".html"):
+        suffix = path.suffix.lower()
+        if suffix not in (".svg", ".html"):
             raise UnsupportedError(f"a page is saved as .svg or .html, not as {path.name!r}")
-        text = self.svg() if path.suffix == ".svg" else _HEAD + self.html()
+        text = self.svg() if suffix == ".svg" else document("opweave", self.html())
         path.write_text(text, encoding="utf-8")
 
     def _repr_html_(self) -> str:
@@ -91,17 +91,12 @@ class Page:
         return as_text(self)
 
 
-_HEAD = """<!doctype html><meta charset="utf-8"><meta name="color-scheme" content="light dark">
-<title>opweave</title><body style="font-family:system-ui,sans-serif;margin:2em">
-"""
-
-
 def _as_html(block: Block) -> Element:
     match block:
         case Heading(text):
             return tag("div", text, style="font-weight:600;font-size:1.1em;margin:.9em 0 .3em")
-        case Prose(text):
-            return tag("p", *_inline(text), style="margin:.4em 0;max-width:52em")
+        case Prose() | str():
+            return tag("p", *_inline(block), style="margin:.4em 0;max-width:52em")
         case Code(text):
             box = "margin:.4em 0;padding:.5em .8em;white-space:pre-wrap;overflow-wrap:anywhere"
             return tag("pre", text, style=f"{_CODE};{box}")
@@ -123,10 +118,11 @@ def _with(svg: Element, **attributes: str) -> Element:
 
 
 def _cell(content: object) -> Element:
-    parts = _inline(content.text) if isinstance(content, Prose) else [str(content)]
-    return tag("td", *parts, style=f"{_CELL};max-width:36em;overflow-wrap:break-word")
+    return tag("td", *_inline(content), style=f"{_CELL};max-width:36em;overflow-wrap:break-word")
 
 
-def _inline(text: str) -> list[Child]:
-    pieces = re.split("`([^`]*)`", text)
+def _inline(content: object) -> list[Child]:
+    if not isinstance(content, Prose):
+        return [one_line(content)]
+    pieces = re.split("`([^`]*)`", content.text)
     return [tag("code", each, style=_CODE) if i % 2 else each for i, each in enumerate(pieces)]

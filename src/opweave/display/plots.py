@@ -8,11 +8,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.typing import NDArray
 
-from opweave.display.markup import ACCENT, BLUE, GREY, canvas, tag
 from opweave.display.page import Picture
+from opweave.display.palette import ACCENT, BLUE, GREY, canvas
 from opweave.display.probing import Trial
 from opweave.errors import Error
 from opweave.ir import dtypes
+from opweave.markup import tag
 
 _POINTS, _REACH = 240, 4.0
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 280, 150, 52, 26, 22

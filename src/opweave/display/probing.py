@@ -1,6 +1,5 @@
 """Learning what an op does by running its own `compute` on altered inputs."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -88,16 +87,13 @@ def trial_for(node: Node, given: Mapping[str, Any]) -> Trial:
     """The node on the arrays that reach it. Samples stand in for parameters that are not given."""
     parameters = parameters_of(node.inputs)
     graph = Graph(parameters, {str(i): value for i, value in enumerate(node.inputs)})
-    missing = [value for value in parameters if value.name not in given]
-    shapes = {v.name: _roomy(v.shape) for v in missing if v.shape.rank is not None}
     arrays = {v.name: conformed(HOST, v, given[v.name]) for v in parameters if v.name in given}
-    # With nothing given, sizes are free to be large enough to show something.
-    arrays = random_inputs(graph if arrays else _interface(graph, shapes), given=arrays)
+    if arrays:
+        arrays = random_inputs(graph, given=arrays)
+    else:  # sizes are free to be large enough to show something
+        shapes = {v.name: _roomy(v.shape) for v in parameters if v.shape.rank is not None}
+        arrays = random_inputs(Graph(parameters, []).with_input_shapes(shapes))
     return Trial(node.op, list(evaluate(graph, arrays)), node.name)
-
-
-def _interface(graph: Graph, shapes: Mapping[str, Any]) -> Graph:
-    return Graph(graph.inputs, []).with_input_shapes(shapes)
 
 
 def _roomy(shape: Shape) -> list[int]:
@@ -116,7 +112,3 @@ def parameters_of(values: Sequence[Value]) -> list[Value]:
         seen |= fresh
         queue += fresh
     return [node.outputs[0] for node in seen if isinstance(node.op, Parameter)]
-
-
-def elements(arrays: Sequence[NDArray[Any]]) -> int:
-    return sum(math.prod(array.shape) for array in arrays)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from opweave.display.grids import Grid, picture
-from opweave.display.page import Block, Code, Page, Prose, Table
+from opweave.display.page import Block, Code, Page, Table
 from opweave.ir import Constant, Dim, Graph, Node, Parameter, Value, dims
 from opweave.ops.state import ReadValue3
 from opweave.passes.weights import find_weights, with_bodies
@@ -29,16 +29,23 @@ def graph_summary(graph: Graph, most_rows: int | None = None) -> Page:
     counts = Counter(node.op.label() for node in nodes).most_common()
     weights = find_weights(graph).values()
     size = sum(dims.lower(weight.decoded.shape.size) for weight in weights)
-    totals = f"{len(nodes):,} nodes, {size:,} parameters in {len(weights):,} tensors"
+    stored = f"{_counted(size, 'parameter')} in {_counted(len(weights), 'tensor')}"
+    totals = [f"{_counted(len(nodes), 'node')}, {stored}"]
     if work := sum(map(multiply_adds, nodes)):
-        exact = all(v.shape.is_static for v in graph.inputs) and not any(n.op.bodies for n in nodes)
-        caveat = "" if exact else ", with open sizes at their smallest and each body run once"
-        totals += f"\n{work:,} multiply-adds in convolutions and matrix products{caveat}"
+        totals.append(f"{work:,} multiply-adds in convolutions and matrix products")
+        if not all(value.shape.is_static for value in graph.inputs):
+            totals[-1] += ", with open sizes at their smallest"
+        if any(node.op.bodies for node in nodes):
+            totals[-1] += ", counting each body once"
     tables = (
         _table(["", "name", "type"], ends, most_rows),
         _table(["op", "count"], counts, most_rows),
     )
-    return Page([*tables, *map(Prose, totals.splitlines())])
+    return Page([*tables, *totals])
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _table(headings: list[str], rows: Sequence[Sequence[object]], most: int | None) -> Table:
@@ -57,17 +64,17 @@ def multiply_adds(node: Node) -> int:
     match node.op.name:
         case "MatMul":
             flipped = node.op.attributes["transpose_a"] and len(first) > 1
-            return _count(result) * _count([first[-2 if flipped else -1]])
+            return _product(result) * _product([first[-2 if flipped else -1]])
         case "Convolution" | "GroupConvolution":
-            return _count(result) * _count(second[len(second) - len(result) + 1 :])
+            return _product(result) * _product(second[len(second) - len(result) + 1 :])
         case "ConvolutionBackpropData" | "GroupConvolutionBackpropData":
-            return _count(first) * _count(second[len(second) - len(first) + 1 :])
+            return _product(first) * _product(second[len(second) - len(first) + 1 :])
         case "ScaledDotProductAttention":
-            return (_count(first) + _count(result)) * _count([second[-2]])
+            return (_product(first) + _product(result)) * _product([second[-2]])
     return 0
 
 
-def _count(sizes: Iterable[Dim]) -> int:
+def _product(sizes: Iterable[Dim]) -> int:
     return math.prod(n if isinstance(n, int) else max(int(dims.lower(n)), 1) for n in sizes)
 
 

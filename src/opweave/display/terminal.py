@@ -12,8 +12,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from opweave.display import page
-from opweave.display.markup import printable
-from opweave.ir import TensorType
+from opweave.ir import TensorType, dtypes
+from opweave.markup import one_line, printable
+
+_FIRST_FEW = 4
 
 
 def plain(text: object) -> Text:
@@ -25,21 +27,22 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     columns = (Column(plain(heading), overflow="fold") for heading in headings)
     result = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        result.add_row(*map(plain, row))
+        result.add_row(*(Text(one_line(cell)) for cell in row))
     return result
 
 
 def rendered(blocks: Iterable[page.Block]) -> Group:
     """The blocks of a page, with an empty line between each two."""
-    return Group(*[part for block in blocks for part in ("", _rendered(block))][1:])
+    spaced = [part for block in blocks for part in ("", _rendered(block))]
+    return Group(*spaced[1:])
 
 
 def _rendered(block: page.Block) -> RenderableType:
     match block:
         case page.Heading(text):
             return Text(printable(text), style="bold")
-        case page.Prose(text):
-            return plain(text)
+        case page.Prose() | str():
+            return plain(block)
         case page.Table(headings, rows):
             return table(headings, rows)
     return Padding(plain(block.text), (0, 0, 0, 2), expand=False)
@@ -54,14 +57,21 @@ def as_text(renderable: RenderableType) -> str:
 
 def results_table(results: Mapping[str, NDArray[Any]]) -> Table:
     """Each array's type, range and first few elements."""
-
-    def row(name: str, array: NDArray[Any]) -> list[object]:
-        real = array.astype(np.float64)
-        with np.errstate(all="ignore"):
-            figures = [f"{f(real):.6g}" if array.size else "" for f in (np.min, np.mean, np.max)]
-        head = " ".join(f"{x:.4g}" for x in real.flat[:4]) + " ..." * (array.size > 4)
-        return [name, TensorType(array.dtype, array.shape), *figures, head]
-
-    return table(
-        ["output", "type", "min", "mean", "max", "values"], map(row, results, results.values())
+    rows = (
+        [name, TensorType(array.dtype, array.shape), *_figures(array)]
+        for name, array in results.items()
     )
+    return table(["output", "type", "min", "mean", "max", "values"], rows)
+
+
+def _figures(array: NDArray[Any]) -> list[str]:
+    if not array.size:
+        return []
+    # An index or a token is no use unless it has all of its digits.
+    is_float = dtypes.is_float(array.dtype)
+    numbers = array.astype(np.float64) if is_float else array
+    with np.errstate(all="ignore"):
+        mean = f"{array.astype(np.float64).mean():.4g}"
+    elements = numbers.min(), numbers.max(), *numbers.flat[:_FIRST_FEW]
+    least, greatest, *first = (f"{x:.4g}" if is_float else str(x) for x in elements)
+    return [least, mean, greatest, " ".join([*first, "..."] if array.size > _FIRST_FEW else first)]

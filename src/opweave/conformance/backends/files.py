@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -22,6 +22,9 @@ class Trace(NamedTuple):
 class FileBackend(abc.ABC):
     """A backend to which `compare` hands the file, so that our reader is put to the test too."""
 
+    takes: ClassVar[str] = "files of its own format"
+    """What it reads, for the message with which it refuses anything else."""
+
     @abc.abstractmethod
     def reads(self, path: Path) -> bool:
         """Whether the file is of a format that `run_file` takes."""
@@ -38,5 +41,5 @@ class FileBackend(abc.ABC):
 
     def __call__(self, graph: Graph) -> Callable[..., Any]:
         raise UnsupportedError(
-            f"{type(self).__name__} only runs model files of its own format, in `compare`"
+            f"{type(self).__name__} runs nothing but {self.takes}, and those only in `compare`"
         )

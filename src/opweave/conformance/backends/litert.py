@@ -24,6 +24,8 @@ _OUTPUTS_SLOT = 8  # where a SubGraph's vtable has `outputs`
 class LiteRT(FileBackend):
     """The `litert` backend, with its `reference`, `optimized` or `xnnpack` kernels."""
 
+    takes = "TFLite files"
+
     def __init__(self, kernels: str = "reference") -> None:
         resolver = chosen(kernels, _RESOLVERS, "litert")
         self._litert = installed("ai_edge_litert.interpreter", "ai-edge-litert")

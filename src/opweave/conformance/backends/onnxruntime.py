@@ -18,6 +18,8 @@ _FATAL_ONLY = 4  # it raises its errors as well as logging them
 class OnnxRuntime(FileBackend):
     """The `onnxruntime` backend, on the CPU, with the graph `optimized` or `unoptimized`."""
 
+    takes = "ONNX files"
+
     def __init__(self, level: str = "optimized") -> None:
         self._level = chosen(level, _LEVELS, "onnxruntime")
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it reports its use over the network

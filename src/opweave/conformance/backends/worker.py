@@ -48,7 +48,7 @@ class Worker:
             hung.set()
             process.kill()
 
-        watchdog = threading.Timer(self.timeout, give_up)
+        watchdog = threading.Timer(min(self.timeout, threading.TIMEOUT_MAX), give_up)
         watchdog.start()
         try:
             process.requests.write(request)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from opweave.conformance.case import OpCase
 from opweave.conformance.generators import OpDraw, generates
-from opweave.ir import DType, dtypes
+from opweave.ir import DType
 from opweave.ops import alignment, box_selection, detection, priors, regions, sampling, yolo
 
 
@@ -111,7 +111,7 @@ def non_max_suppression(draw: OpDraw) -> OpCase:
         scores = np.round(scores * 4).astype(dtype) / dtype.type(4)
     numbers = [draw.choice([0.3, 0.6]), draw.choice([0.0, 0.25]), *[0.5] * soft]
     options = [np.array(number, dtype) for number in numbers[: 3 if soft else draw.integer(1, 2)]]
-    most, index_type = draw.choice([3, 1, 100]), draw.choice([dtypes.i64, dtypes.i32])
+    most, index_type = draw.choice([3, 1, 100]), draw.index_type()
     return draw.case(boxes.astype(dtype), scores, most, *options, output_type=index_type)
 
 

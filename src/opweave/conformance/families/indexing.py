@@ -70,7 +70,7 @@ def one_hot(draw: OpDraw) -> OpCase:
 
 def _spans(draw: OpDraw, count: int) -> list[Any]:
     """Starts, stops and steps, in one integer type. Most spans run the way of their step."""
-    dtype = draw.choice([dtypes.i64, dtypes.i32])
+    dtype = draw.index_type()
     spans = []
     for _ in range(count):
         step = draw.choice([1, -1, 2, -2, 3])

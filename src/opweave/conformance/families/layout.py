@@ -126,7 +126,7 @@ def batch_blocks(draw: OpDraw) -> OpCase:
 
 @generates(generation.ShapeOf0)
 def shape_of(draw: OpDraw) -> OpCase:
-    return draw.case(draw.tensor(), output_type=draw.choice(["i64", "i32"]))
+    return draw.case(draw.tensor(), output_type=draw.index_type())
 
 
 @generates(generation.Range0)

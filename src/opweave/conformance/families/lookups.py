@@ -13,7 +13,7 @@ from opweave.ops import colours, embeddings, segments, transcripts
 
 def _alike(draw: OpDraw, *indices: Any) -> list[Any]:
     """Index arrays that share a type."""
-    dtype = draw.choice([dtypes.i64, dtypes.i32])
+    dtype = draw.index_type()
     return [np.array(each, dtype) for each in indices]
 
 

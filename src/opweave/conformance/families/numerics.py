@@ -65,7 +65,7 @@ def short_time(draw: OpDraw) -> OpCase:
 def adaptive_pool(draw: OpDraw) -> OpCase:
     rank = draw.choice([2, 1, 3])
     data = draw.array(draw.dtype("float"), [draw.size(2), draw.size(2), *draw.integers(rank, 1, 5)])
-    index_type = draw.choice([dtypes.i64, dtypes.i32])
+    index_type = draw.index_type()
     return draw.case(data, draw.integers(rank, 1, 4), index_element_type=index_type)
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from opweave.conformance.case import OpCase
 from opweave.conformance.families.indexing import slice_
 from opweave.conformance.generators import OpDraw, generates
-from opweave.ir import dtypes
 from opweave.ops import matrices, reordering, slicing, updating
 
 
@@ -71,7 +70,7 @@ def extract_image_patches(draw: OpDraw) -> OpCase:
 
 @generates(matrices.Eye)
 def eye(draw: OpDraw) -> OpCase:
-    index_type = draw.choice([dtypes.i64, dtypes.i32])
+    index_type = draw.index_type()
     numbers = [[draw.size()], draw.size(), draw.integer(-4, 4), draw.shape(1, 2, 2)]
     inputs = [np.array(each, index_type) for each in numbers[: draw.integer(3, 4)]]
     return draw.case(*inputs, output_type=draw.dtype())

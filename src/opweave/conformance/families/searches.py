@@ -11,10 +11,6 @@ from opweave.ir import DType, dtypes
 from opweave.ops import decoding, finding
 
 
-def _index_type(draw: OpDraw) -> DType:
-    return draw.choice([dtypes.i64, dtypes.i32])
-
-
 def _repetitive(draw: OpDraw) -> NDArray[Any]:
     """A tensor with few distinct elements, of which zero is one."""
     dtype, shape = draw.dtype(), draw.shape(0, 3)
@@ -24,14 +20,14 @@ def _repetitive(draw: OpDraw) -> NDArray[Any]:
 
 @generates(finding.NonZero)
 def non_zero(draw: OpDraw) -> OpCase:
-    return draw.case(_repetitive(draw), output_type=_index_type(draw))
+    return draw.case(_repetitive(draw), output_type=draw.index_type())
 
 
 @generates(finding.Unique)
 def unique(draw: OpDraw) -> OpCase:
     data = _repetitive(draw)
     axis = [draw.axis(data.ndim)] if data.ndim and draw.one_in(2) else []
-    types = {name: _index_type(draw) for name in ("index_element_type", "count_element_type")}
+    types = {name: draw.index_type() for name in ("index_element_type", "count_element_type")}
     return draw.case(data, *axis, **types)
 
 
@@ -45,14 +41,14 @@ def _sorted(draw: OpDraw, dtype: DType, rows: list[int]) -> NDArray[Any]:
 def search_sorted(draw: OpDraw) -> OpCase:
     values = draw.tensor("numeric", min_rank=1, max_rank=3)
     rows = [] if draw.one_in(2) else list(values.shape[:-1])
-    return draw.case(_sorted(draw, values.dtype, rows), values, output_type=_index_type(draw))
+    return draw.case(_sorted(draw, values.dtype, rows), values, output_type=draw.index_type())
 
 
 @generates(finding.Bucketize)
 def bucketize(draw: OpDraw) -> OpCase:
     data = draw.tensor("numeric", max_rank=3)
     buckets = _sorted(draw, draw.dtype("numeric") if draw.one_in(3) else data.dtype, [])
-    return draw.case(data, buckets, output_type=_index_type(draw))
+    return draw.case(data, buckets, output_type=draw.index_type())
 
 
 def _scores(draw: OpDraw) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -73,5 +69,5 @@ def ctc_greedy_decoder(draw: OpDraw) -> OpCase:
 def ctc_greedy_decoder_seq_len(draw: OpDraw) -> OpCase:
     scores, lengths = _scores(draw)
     blank = [np.array(draw.integer(0, scores.shape[2] - 1), lengths.dtype)] * draw.one_in(2)
-    types = {name: _index_type(draw) for name in ("classes_index_type", "sequence_length_type")}
+    types = {name: draw.index_type() for name in ("classes_index_type", "sequence_length_type")}
     return draw.case(scores, lengths, *blank, **types)

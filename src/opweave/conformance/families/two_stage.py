@@ -14,7 +14,6 @@ from opweave.conformance.families.detection import (
     some_images,
 )
 from opweave.conformance.generators import OpDraw, generates
-from opweave.ir import DType, dtypes
 from opweave.ops import (
     alignment,
     box_selection,
@@ -23,10 +22,6 @@ from opweave.ops import (
     position_sensitive,
     proposals,
 )
-
-
-def _index_type(draw: OpDraw) -> DType:
-    return draw.choice([dtypes.i64, dtypes.i32])
 
 
 def _rotated(draw: OpDraw, corners: NDArray[Any]) -> NDArray[Any]:
@@ -130,7 +125,7 @@ def proposals_from_anchors(draw: OpDraw) -> OpCase:
         nms_threshold=draw.choice([0.3, 0.6]),
         pre_nms_count=draw.choice([5, 100]),
         post_nms_count=draw.choice([3, 1, 8]),
-        roi_num_type=_index_type(draw),
+        roi_num_type=draw.index_type(),
     )
 
 
@@ -184,7 +179,7 @@ def nms_rotated(draw: OpDraw) -> OpCase:
         draw.choice([3, 1, 100]),
         np.array(draw.choice([0.3, 0.1, 0.0]), dtype),
         np.array(draw.choice([0.0, 0.25]), dtype),
-        output_type=_index_type(draw),
+        output_type=draw.index_type(),
     )
 
 
@@ -200,7 +195,7 @@ def selection_by_class(draw: OpDraw) -> OpCase:
         boxes.astype(dtype),
         scores,
         *[np.diff(ends, prepend=0).tolist()] * own_boxes,
-        output_type=_index_type(draw),
+        output_type=draw.index_type(),
         score_threshold=draw.choice([0.0, 0.26]),
         nms_top_k=draw.choice([-1, 4]),
         keep_top_k=draw.choice([-1, 3]),

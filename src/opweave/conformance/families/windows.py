@@ -79,7 +79,7 @@ def pool(draw: OpDraw) -> OpCase:
     if draw.op_class.name == "AvgPool":
         data = _averageable(data)
     rounding = draw.choice(["floor", "ceil", "ceil_torch"][: 2 + (draw.op_class.version >= 14)])
-    indices = {"axis": draw.axis(data.ndim), "index_element_type": draw.choice(["i64", "i32"])}
+    indices = {"axis": draw.axis(data.ndim), "index_element_type": draw.index_type()}
     return draw.case(data, kernel=sides, rounding_type=rounding, **indices, **sweep)
 
 

@@ -19,26 +19,12 @@ Difficulty: TypeAlias = Literal["smooth", "finite", "extreme"]
 - `extreme`: also NaN, infinities and the limits of each type.
 """
 
-ELEMENT_TYPES = tuple(
-    map(
-        dtypes.as_dtype,
-        [
-            "f32",
-            "i32",
-            "boolean",
-            "f64",
-            "f16",
-            "bf16",
-            "i64",
-            "i16",
-            "i8",
-            "u8",
-            "u16",
-            "u32",
-            "u64",
-        ],
-    )
-)
+Integers: TypeAlias = Callable[[int, int], int]
+"""A source of choices: it gives an integer from `low` to `high`, both included."""
+
+# The commonest come first, since a case shrinks towards the start.
+_TYPE_NAMES = "f32 i32 boolean f64 f16 bf16 i64 i16 i8 u8 u16 u32 u64"
+ELEMENT_TYPES = tuple(map(dtypes.as_dtype, _TYPE_NAMES.split()))
 
 
 class Draw:
@@ -49,7 +35,7 @@ class Draw:
 
     def __init__(
         self,
-        integer: Callable[[int, int], int],
+        integer: Integers,
         element_types: Iterable[DTypeLike] | None = None,
         difficulty: Difficulty = "extreme",
     ) -> None:
@@ -146,9 +132,13 @@ class Draw:
         low = -high if negative and self.one_in(2) else 0
         return self.index_array(self.rng().integers(low, np.maximum(high, 1), shape))
 
+    def index_type(self) -> DType:
+        """int64 or int32."""
+        return self.choice([dtypes.i64, dtypes.i32])
+
     def index_array(self, numbers: Any) -> NDArray[Any]:
-        """`numbers` as int64 or int32."""
-        return np.array(numbers, self.choice([dtypes.i64, dtypes.i32]))
+        """`numbers` in an `index_type`."""
+        return np.array(numbers, self.index_type())
 
 
 def _is_of_kind(dtype: DType, kind: str) -> bool:
