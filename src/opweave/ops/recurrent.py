@@ -188,9 +188,8 @@ class LSTM(Recurrent):
     ) -> list[Array]:
         hidden, cell = states
         forget, admit, new, emit = self.per_gate(fed + k.matmul(hidden, r))
-        cell = self.activate(k, 0, forget) * cell + self.activate(k, 0, admit) * self.activate(
-            k, 1, new
-        )
+        admitted = self.activate(k, 0, admit) * self.activate(k, 1, new)
+        cell = self.activate(k, 0, forget) * cell + admitted
         return [self.activate(k, 0, emit) * self.activate(k, 2, cell, clipped=False), cell]
 
 
@@ -301,7 +300,7 @@ class LSTMCell0(LSTMCell4):
         admit = opening("i", cell)
         forget = 1 - admit if self.input_forget else opening("f", cell)
         cell = forget * cell + admit * self.activate(k, 1, gate["c"])
-        return [opening("o", cell) * self.activate(k, 2, cell), cell]
+        return [opening("o", cell) * self.activate(k, 2, cell, clipped=False), cell]
 
 
 @register("LSTMSequence", 5)

@@ -75,7 +75,8 @@ class Interpolate11(Resizing):
     """Resize `axes` of `data` to the sizes, or by the scales, that `shape_calculation_mode` names.
 
     `coordinate_transformation_mode` places each output position on the input, and `mode` says how
-    the elements around that place are weighed.
+    the elements around that place are weighed. As in OpenVINO, an axis that keeps its size is
+    copied, whatever its scale.
 
     >>> print(ops.interpolate([0.0, 4.0], [4], "linear_onnx", "sizes").constant)
     [0. 1. 3. 4.]
@@ -170,7 +171,7 @@ class Interpolate11(Resizing):
                 if by_size
                 else np.float32(target)
             )
-            if scale != 1 and shape[axis]:
+            if shape[axis] not in (0, count):
                 changes.append((axis, count, scale))
         blurs = self.antialias and any(scale < 1 for *_, scale in changes)
         return [(axis, self._taps(shape[axis], n, scale, blurs)) for axis, n, scale in changes]

@@ -44,6 +44,12 @@ class Span(NamedTuple):
         length = dims.ceil_divide(dims.maximum(distance, 0), abs(self.step))
         return dims.merge(length, dims.between(0, dims.upper(size))) or 0
 
+    def from_within(self, size: Dim) -> "Span":
+        """The span that starts at the first element if this one goes back from before it."""
+        if self.start is None or dims.lower(self.step) > 0 or dims.lower(self.start) >= -1:
+            return self
+        return self._replace(start=dims.maximum(self.start, -size))
+
     def take(self, k: Kernels, data: Array, axis: int) -> Array:
         if not all(part is None or isinstance(part, int) for part in (data.shape[axis], *self)):
             # The library's own symbolic sizes, by which it can slice.
@@ -117,7 +123,8 @@ class StridedSlice(MovesData):
     """A NumPy subscript, with one entry for each element of `begin`, `end` and `strides`.
 
     A 1 in a mask turns that entry into `...`, into `None`, into the index `begin`, or leaves one
-    end of its slice open.
+    end of its slice open. Unlike in NumPy, a slice that goes back from before its axis starts at
+    the first element.
 
     >>> x = [[1, 2, 3], [4, 5, 6]]  # x[1, :2]
     >>> print(ops.strided_slice(x, [1, 9], [0, 2], [1, 1], [0, 1], [], [], [1]).constant)
@@ -141,8 +148,10 @@ class StridedSlice(MovesData):
         sizes, shape = iter(data.shape), []
         for entry in self._subscript(data.ndim, begin.sizes, end.sizes, strides and strides.sizes):
             size = 1 if entry is None else next(sizes)
-            if entry is None or isinstance(entry, Span):
-                shape.append(entry.length(size) if entry and entry != Span() else size)
+            if entry is None or entry == Span():
+                shape.append(size)
+            elif isinstance(entry, Span):
+                shape.append(entry.from_within(size).length(size))
             elif isinstance(entry, int) and isinstance(size, int):
                 normalize_axis(entry, size, "index")
         return data.with_shape(shape)
@@ -155,7 +164,7 @@ class StridedSlice(MovesData):
             if entry is None:
                 data = k.xp.expand_dims(data, axis=axis)
             elif isinstance(entry, Span):
-                data = entry.take(k, data, axis)
+                data = entry.from_within(data.shape[axis]).take(k, data, axis)
             else:
                 data = data[along(axis, entry)]
             axis += not isinstance(entry, int)

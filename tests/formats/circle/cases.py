@@ -299,6 +299,8 @@ def _indexing():
     subscript([1, 0, 2], [2, 3, 1], [1, 2, 1], offset=True)
     subscript([-1, -3, 4], [-2, 2, -3], [-1, 1, -2], offset=True)
     subscript([1, -2], [2, 1], [1, 1], shrinkAxisMask=2)
+    subscript([-9, -2], [-20, 0], [-1, -1], endMask=2)
+    subscript([-2, -9], [0, 0], [1, -1], endMask=3)
     subscript([0, 1], [0, 3], [1, 1], ellipsisMask=1)
     subscript([1, 0, -4], [2, 0, 3], [1, 1, 2], ellipsisMask=2)
     subscript([0, 1, 0, 1], [0, 2, 0, 2], [1, 1, 1, 1], newAxisMask=5)

@@ -54,6 +54,7 @@ OLD_OR_RARE = [
     (9, 'y = Upsample<mode = "linear">', IMAGE, F32([1, 1, 2, 3])),
     (10, "y = Resize", IMAGE, F32([1, 1, 0.6, 0.7])),
     (10, 'y = Resize<mode = "linear">', IMAGE, F32([1, 1, 0.6, 1.7])),
+    (10, 'y = Resize<mode = "linear">', IMAGE, F32([1, 1, 2, 1.1])),
     (11, 'y = Resize<mode = "cubic">', IMAGE, F32([]), F32([]), [2, 4, 7, 3]),
     (9, "y = Scatter<axis = 1>", normal(1, 5), [[3, 0]], normal(1, 2)),
     (9, "y = OneHot", np.int64([0, 2, 5]), 3, F32([-1, 1])),

@@ -48,9 +48,7 @@ def pad(op, data, begin, end, value=0):
 
 
 @instead_of_openvino(
-    slicing.StridedSlice,
-    why="it finds an element in a backward span that begins before its axis; Slice does not",
-    when=lambda case: 0 in case.graph.outputs[0].shape,
+    slicing.StridedSlice, why="going backwards, it finds an element in an empty axis", when=is_empty
 )
 def strided_slice(op, data, begin, end, strides):
     def entry(i):

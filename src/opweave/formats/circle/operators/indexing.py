@@ -167,6 +167,13 @@ def strided_slice(layer: Layer, x: Value, begin: Value, end: Value, strides: Val
     }
     if layer.options.offset:
         end = end + _first_places(x, begin, strides, masks)
+    entries_given = zip(begin.type.sizes, strides.type.sizes, strict=False)
+    if any(dims.lower(start) < -1 and dims.lower(step) < 0 for start, step in entries_given):
+        # Going back from before an axis, LiteRT finds nothing and StridedSlice the first element.
+        far = ops.select(strides < 0, *np.array(dtypes.extremes(end.dtype), end.dtype))
+        end = ops.select(np.array(masks["end_mask"], bool), far, end)
+        end = ops.select(_first_places(x, begin, strides, masks) < 0, 0, end)
+        masks["end_mask"] = [0] * entries
     return ops.strided_slice(x, begin, end, strides, **masks)
 
 
