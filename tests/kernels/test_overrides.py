@@ -6,7 +6,7 @@ import pytest
 import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from opweave.kernels import Kernels, NumPyKernels, Window
 from opweave_jax.kernels import JaxKernels
@@ -87,6 +87,14 @@ class TestOnEachLibrary:
             [-np.inf, -200, -3, -1, -0.0, 1e-9, 0.5, 2, 5, 200, np.inf, np.nan], np.float32
         )
         assert_agrees(kernels, call[0], x, *call[1:])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_numpy_s_erf_is_accurate_to_four_roundings_at_any_magnitude(dtype):
+    x = np.concatenate([np.linspace(0, 7, 100_001), np.geomspace(1e-30, 1e30, 1001)]).astype(dtype)
+    found = run(NumPyKernels(), "erf", x)
+    assert_allclose(found, scipy.special.erf(x.astype(np.float64)), rtol=4 * np.finfo(dtype).eps)
+    assert_array_equal(run(NumPyKernels(), "erf", -x), -found)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

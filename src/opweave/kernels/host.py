@@ -13,6 +13,12 @@ from numpy.typing import DTypeLike, NDArray
 from opweave.kernels.portable import Kernels
 from opweave.kernels.types import Array, Combine, Window
 
+# A minimax fit of `artanh(erf(x)) / x` in falling powers of `x * x`, good to 4 float32 roundings.
+_ERF_SERIES = (
+    *(1.41852425e-7, -5.66847893e-6, 8.76373451e-5, -6.19784696e-4),
+    *(-1.91830753e-4, 0.102769054, 1.12837923),
+)
+
 
 class NumPyKernels(Kernels):
     """Kernels for NumPy, with SciPy's special functions."""
@@ -99,9 +105,17 @@ class NumPyKernels(Kernels):
         return 1 / (1 + np.exp(-x))
 
     def erf(self, x: Array) -> Array:
-        import scipy.special  # slow to load, and most graphs never need it
+        if x.dtype != np.float32:
+            import scipy.special  # slow to load, and most graphs never need it
 
-        return scipy.special.erf(x)
+            return scipy.special.erf(x)
+        # SciPy takes one element at a time, which is a quarter of a transformer's running time.
+        square, series = x * x, np.full_like(x, _ERF_SERIES[0])
+        for term in _ERF_SERIES[1:]:
+            series *= square
+            series += term
+        series *= x
+        return np.tanh(series, out=series)
 
 
 def _exact_float(a: NDArray[Any], b: NDArray[Any], terms: int) -> type | None:
