@@ -37,11 +37,6 @@ _LONG_NAMES = {facts.name: long for long, facts in _FACTS.items()}
 boolean, i32, i64, f32, f64 = (np.dtype(code) for code in ("?", "i4", "i8", "f4", "f8"))
 
 
-@functools.cache
-def _facts(dtype: DType) -> _Facts:
-    return _FACTS[dtype.name]  # NumPy works a name out afresh each time
-
-
 def _ml_dtypes() -> Any:
     import ml_dtypes  # can take most of a second, and most graphs have no use for it
 
@@ -73,28 +68,33 @@ def _is_element_type(dtype: DType) -> bool:
     return dtype.name in _FACTS
 
 
+# These are asked of every node, and NumPy works a type's name out afresh each time.
+@functools.cache
 def name(dtype: DType) -> str:
     """The short name, such as `f32`."""
-    return _facts(dtype).name
+    return _FACTS[dtype.name].name
 
 
+@functools.cache
 def kind(dtype: DType) -> Kind:
-    return _facts(dtype).kind
+    return _FACTS[dtype.name].kind
 
 
+@functools.cache
 def bits(dtype: DType) -> int:
     """The width in a file. In memory, packed types take a byte for each element."""
-    return _facts(dtype).bits
+    return _FACTS[dtype.name].bits
 
 
 def is_float(dtype: DType) -> bool:
-    return _facts(dtype).kind == "float"
+    return kind(dtype) == "float"
 
 
 def is_integer(dtype: DType) -> bool:
-    return _facts(dtype).kind in ("signed", "unsigned")
+    return kind(dtype) in ("signed", "unsigned")
 
 
+@functools.cache
 def extremes(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest value of a type. For floats these are the infinities."""
     if is_float(dtype):
@@ -110,6 +110,7 @@ def float_info(dtype: DType) -> Any:
     return (np if issubclass(dtype.type, np.floating) else _ml_dtypes()).finfo(dtype)
 
 
+@functools.cache
 def working_type(dtype: DType) -> DType:
     """The type that arithmetic on `dtype` is carried out in: float32 for narrower floats."""
     return f32 if is_float(dtype) and bits(dtype) < 32 else dtype

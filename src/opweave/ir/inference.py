@@ -1,6 +1,7 @@
 """Inferring a node's output types, contents included."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from opweave.kernels import HOST
 # NumPy counts an array's bytes in 63 bits, and does so for an empty one too.
 _MOST_ELEMENTS = 2**59
 _MOST_REACH = 32
+
+_is_small = operator.attrgetter("is_small")
 
 
 def infer_types(op: Op, inputs: Sequence[TensorType]) -> Sequence[TensorType]:
@@ -57,10 +60,12 @@ def _check_count(op: Op, count: int) -> None:
 def _check_limits(outputs: Sequence[TensorType]) -> None:
     limits.spend_nodes(len(outputs) or 1)
     for output in outputs:
-        if rank := output.shape.rank:
+        shape = output.shape
+        if rank := shape.rank:
             limits.check_rank(rank)
-            if math.prod([dims.lower(size) or 1 for size in output.shape]) > _MOST_ELEMENTS:
-                raise ValidationError(f"no tensor can have the shape {output.shape}")
+            least_sizes = shape if shape.is_static else map(dims.lower, shape)
+            if math.prod(filter(None, least_sizes)) > _MOST_ELEMENTS:  # type: ignore[operator]
+                raise ValidationError(f"no tensor can have the shape {shape}")
 
 
 def _is_cheap(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> bool:
@@ -81,11 +86,11 @@ def _is_cheap(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType
 def _contents(
     op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType]
 ) -> Sequence[NDArray[Any] | None] | None:
-    if op.reads_contents and all(each.contents is None for each in inputs):
+    if not all(map(_is_small, outputs)) or not op.pure:
         return None
-    if not op.pure or not all(out.is_small for out in outputs):
-        return None
-    if op.reads_contents and not all(each.is_small for each in inputs):
+    if op.reads_contents and (
+        all(each.contents is None for each in inputs) or not all(map(_is_small, inputs))
+    ):
         return None
 
     if all(each.exact is not None for each in inputs) and not op.runs_graphs:

@@ -78,9 +78,10 @@ class Constant(Op):
         return array
 
     def infer(self) -> TensorType:
+        if isinstance(self.value, np.ndarray):
+            return TensorType.of(self.value)
         declared = TensorType(self.value.dtype, self.value.shape)
-        in_reach = isinstance(self.value, np.ndarray) or declared.is_small
-        return TensorType.of(self.array) if in_reach else declared
+        return TensorType.of(self.array) if declared.is_small else declared
 
     def compute(self, k: Kernels) -> Array:
         return k.from_host(self.array)

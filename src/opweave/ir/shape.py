@@ -23,13 +23,14 @@ class Shape(tuple[Dim, ...]):
     __slots__ = ()
 
     def __new__(cls, sizes: Iterable[Any] | None = ()) -> "Shape":
-        if isinstance(sizes, Shape):
-            return sizes
         if sizes is None:
             return UNRANKED
-        if isinstance(sizes, str) or not isinstance(sizes, Iterable):
-            raise ValidationError(f"a shape is a sequence of dimensions, but found {sizes!r}")
-        return super().__new__(
+        if type(sizes) not in (tuple, list):
+            if isinstance(sizes, Shape):
+                return sizes
+            if isinstance(sizes, str) or not isinstance(sizes, Iterable):
+                raise ValidationError(f"a shape is a sequence of dimensions, but found {sizes!r}")
+        return tuple.__new__(
             cls, [n if type(n) is int and n >= 0 else dims.as_dim(n) for n in sizes]
         )
 
@@ -51,7 +52,7 @@ class Shape(tuple[Dim, ...]):
     @property
     def size(self) -> Dim:
         """The number of elements."""
-        return product(self)
+        return math.prod(self)
 
     def admits(self, other: Sequence[Dim]) -> bool:
         """Whether one array could have both this shape and `other`."""
@@ -129,7 +130,7 @@ def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
 
     def pair(a: Sequence[Dim], b: Sequence[Dim]) -> Sequence[Dim]:
         columns = itertools.zip_longest(tuple(a)[::-1], tuple(b)[::-1], fillvalue=1)
-        sizes = [dims.broadcast(x, y) for x, y in columns]
+        sizes = [x if y == 1 else dims.broadcast(x, y) for x, y in columns]
         if None in sizes:
             raise ValidationError(f"shapes {Shape(a)} and {Shape(b)} do not broadcast")
         return Shape(sizes[::-1])

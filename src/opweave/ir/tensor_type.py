@@ -1,5 +1,6 @@
 """What is known of a value before the graph runs."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,7 +39,7 @@ class TensorType:
         self, dtype: DType, shape: Iterable[Any] | None, contents: NDArray[Any] | None = None
     ) -> None:
         self.dtype = dtype if isinstance(dtype, np.dtype) else dtypes.as_dtype(dtype)
-        self.shape = Shape(shape)
+        self.shape = shape if type(shape) is Shape else Shape(shape)
         self.contents = contents
 
     @staticmethod
@@ -61,7 +62,7 @@ class TensorType:
 
     @property
     def is_small(self) -> bool:
-        return self.shape.is_static and dims.upper(self.shape.size) <= SMALL
+        return self.shape.is_static and math.prod(self.shape) <= SMALL  # type: ignore[operator]
 
     @property
     def exact(self) -> NDArray[Any] | None:
@@ -111,7 +112,7 @@ class TensorType:
 
 def common_dtype(kind: str = "any", /, **operands: TensorType | None) -> DType:
     """The one element type that all the `operands` that are present must have."""
-    (first_role, first), *others = ((role, t) for role, t in operands.items() if t is not None)
+    (first_role, first), *others = [(role, t) for role, t in operands.items() if t is not None]
     first.expect(first_role, kind)
     for role, other in others:
         if other.dtype != first.dtype:
