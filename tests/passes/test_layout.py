@@ -8,10 +8,12 @@ from numpy.testing import assert_allclose
 import opweave as ow
 from opweave import ops
 from opweave.conformance import graphs
+from opweave.ir.printing import is_automatic
 from opweave.passes.folding import fold_constants
 from opweave.passes.layout import sink_transposes, to_channels_last
 
 RNG = np.random.default_rng(0)
+RESIZE = ow.op_class("Resize")(mode="linear_onnx", shape_calculation_mode="sizes")
 
 
 def reals(*shape):
@@ -42,6 +44,8 @@ LAYERS = {
     "pad": lambda y: ops.pad(y, [0, 0, 1, 0], [0, 1, 0, 2], "edge"),
     "slice": lambda y: ops.slice(y, [0, 1], [2, 3], [1, 1]),
     "resize": lambda y: ops.interpolate(y, [7, 9], "linear_onnx", "sizes", axes=[2, 3]),
+    "onnx resize": lambda y: RESIZE(y, [7, 9], [2, 3]),
+    "onnx crop": lambda y: RESIZE(y, [7, 9], [2, 3], [0.1, 0.2, 0.9, 0.7]),
 }
 
 
@@ -70,6 +74,17 @@ def test_sinking_never_adds_transposes():
     x = ops.parameter([2, 3])
     y = ops.transpose(x, [1, 0])
     assert transposes(sink_transposes(ow.Graph([x], [ops.relu(y), ops.exp(y)]))) == 1
+
+
+def test_a_name_stays_with_the_contents_that_it_had():
+    x = ops.parameter([2, 3], name="x")
+    inner = ops.relu(ops.transpose(x, [1, 0]) + ops.constant(reals(3, 1), name="b"), name="inner")
+    outer = ops.transpose(inner, [1, 0], name="outer")
+    graph = ow.Graph([x], {"y": ops.exp(outer)})
+    moved = ow.optimize(graph)
+    values = [value for node in moved.nodes for value in node.outputs]
+    assert {value.name for value in values if not is_automatic(value)} == {"x", "b", "outer"}
+    assert_same_results(graph.with_outputs("outer"), moved.with_outputs("outer"), reals(2, 3))
 
 
 @given(graphs())

@@ -125,3 +125,9 @@ def test_attention_is_recognised_through_the_merged_batch_axes_of_torch():
 def test_other_softmaxes_are_not_attention():
     assert "Softmax" in op_names(attended(logits, axis=2))
     assert "Softmax" in op_names(attended(ops.select(bias < 3, logits, -1e4)))
+
+
+def test_a_fill_that_enlarges_the_scores_is_not_attention():
+    x = ops.parameter([1, 4, 4])
+    scores = ops.select(np.tri(4, dtype=bool), x @ x, np.full((2, 4, 4), -np.inf, np.float32))
+    assert "Softmax" in op_names(optimized([x], ops.softmax(scores, -1) @ x))

@@ -1,11 +1,12 @@
 """Layout: moving channels last for windowed ops, and sinking transposes until they cancel."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opweave import ops
 from opweave.ir import Graph, Node, Op, Parameter, Value, inverse_order, normalize_axes
+from opweave.ir.printing import is_automatic
 from opweave.ops.activations import PRelu
 from opweave.ops.joining import Concat, Splitting
 from opweave.ops.normalization import BatchNormInference5, Distribution, OverAxes
@@ -17,6 +18,7 @@ from opweave.ops.resizing import Interpolate11
 from opweave.ops.slicing import Slice
 from opweave.ops.traits import Elementwise
 from opweave.ops.windows import ChannelsLast, Windowed
+from opweave.pattern.rewriting import layer_scope
 
 Order = tuple[int, ...]
 
@@ -46,33 +48,62 @@ def sink_transposes(graph: Graph) -> Graph:
     If that leaves more transposes than there were, the graph is returned as it was.
     """
     varying = _varying(graph)
+    names: dict[Value, str] = {}
 
     def visit(node: Node, inputs: tuple[Value, ...]) -> Sequence[Value] | None:
-        if isinstance(node.op, Transpose):
-            order = _order(node)
-            merges = order and (_order(inputs[0].node) or order == tuple(sorted(order)))
-            return (
-                [_transposed(inputs[0], order, node.outputs[0].name)] if order and merges else None
-            )
         live = [new for old, new in zip(node.inputs, inputs, strict=True) if old in varying]
-        order = next(filter(None, (_order(value.node) for value in live)), None)
-        if order is None or any(value.shape.rank is None for value in (*inputs, *node.outputs)):
-            return None
-        # Every operand must shed that transpose, or take its inverse for next to nothing.
-        if not all(_order(value.node) == order or _is_vector(value) for value in live):
-            return None
-        if not (moved := _untransposed(node.op, order, *inputs)):
-            return None
-        op, arguments, order = moved
-        arguments = [each if isinstance(each, Value) else ops.constant(each) for each in arguments]
-        names = [f"{value.name}/transposed" for value in node.outputs]
-        results = zip(Node(op, arguments, node.name, names).outputs, node.outputs, strict=True)
-        return [_transposed(new, order, old.name) for new, old in results]
+        if isinstance(node.op, Transpose):
+            results = _merged(node, inputs[0])
+        else:
+            results = _sunk_past(node, inputs, live)
+        for old, new in zip(node.outputs, results or (), strict=False):
+            if not is_automatic(old):
+                names[new] = old.name
+        return results
 
     if not (before := _count_transposes(graph, varying)):
         return graph
     sunk = graph.rebuild(visit)
-    return sunk if _count_transposes(sunk, _varying(sunk)) <= before else graph
+    return _renamed(sunk, names) if _count_transposes(sunk, _varying(sunk)) <= before else graph
+
+
+def _merged(transpose: Node, data: Value) -> list[Value] | None:
+    """One Transpose, or none, in place of one that does nothing or follows another."""
+    order = _order(transpose)
+    if not order or not (_order(data.node) or _is_identity(order)):
+        return None
+    return [_transposed(data, order)]
+
+
+def _sunk_past(node: Node, inputs: Sequence[Value], live: Sequence[Value]) -> list[Value] | None:
+    """The node's results, with the transpose of its `live` inputs moved after it."""
+    order = next(filter(None, (_order(value.node) for value in live)), None)
+    if order is None or any(value.shape.rank is None for value in (*inputs, *node.outputs)):
+        return None
+    # Every operand must shed that transpose, or take its inverse for next to nothing.
+    if not all(_order(value.node) == order or _is_vector(value) for value in live):
+        return None
+    with layer_scope(node.outputs[0]):
+        if not (moved := _untransposed(node.op, order, *inputs)):
+            return None
+        op, arguments, order = moved
+        arguments = [each if isinstance(each, Value) else ops.constant(each) for each in arguments]
+        return [_transposed(result, order) for result in Node(op, arguments).outputs]
+
+
+def _renamed(graph: Graph, names: Mapping[Value, str]) -> Graph:
+    """A name passes to the value that equals its last owner, and never to one in another layout."""
+
+    def visit(node: Node, inputs: tuple[Value, ...]) -> Sequence[Value]:
+        copy = node.rewired(inputs)
+        heirs = {v for v in node.outputs if v in names and node.inputs and is_automatic(v)}
+        if heirs:
+            copy = copy.renamed(
+                node.name, [names[v] if v in heirs else v.name for v in node.outputs]
+            )
+        return copy.outputs
+
+    return graph.rebuild(visit) if names else graph
 
 
 def _varying(graph: Graph) -> set[Value]:
@@ -98,10 +129,14 @@ def _order(node: Node) -> Order | None:
     return Transpose.order(data, order.numbers) if known else None
 
 
-def _transposed(value: Value, order: Order, name: str | None = None) -> Any:
+def _is_identity(order: Order) -> bool:
+    return order == tuple(sorted(order))
+
+
+def _transposed(value: Value, order: Order) -> Any:
     if inner := _order(value.node):
         value, order = value.node.inputs[0], tuple(inner[axis] for axis in order)
-    return value if order == tuple(sorted(order)) else ops.transpose(value, order, name=name)
+    return value if _is_identity(order) else ops.transpose(value, order)
 
 
 def _is_vector(value: Value) -> bool:
@@ -208,11 +243,10 @@ def _(op: Slice, order: Order, data: Value, *vectors: Value) -> Moved:
 
 @_untransposed.register
 def _(op: Interpolate11, order: Order, data: Value, *vectors: Value) -> Moved:
-    count = len(op.declared_inputs()) - 2  # version 4 has both sizes and scales
-    targets, axes = vectors[:count], vectors[count:]
-    if any(op.pads_begin + op.pads_end) or len(targets) < count or not _known(*axes):
-        return None
-    if not _order(data.node):
+    # Version 4 has both sizes and scales before its axes, and Resize has a region after them.
+    at = [each.name for each in op.declared_inputs()[1:]].index("axes")
+    targets, axes, rest = vectors[:at], vectors[at : at + 1], vectors[at + 1 :]
+    if any(op.pads_begin + op.pads_end) or len(targets) < at or not _known(*axes):
         return None
     resized = axes[0].type.numbers if axes else range(len(order))
-    return op, [_undone(data, order), *targets, _sources(resized, order)], order
+    return op, [_undone(data, order), *targets, _sources(resized, order), *rest], order

@@ -11,7 +11,7 @@ import numpy as np
 from opweave import ops
 from opweave.ir import Shape, Value, normalize_axes
 from opweave.passes.chains import same_shape
-from opweave.passes.no_ops import is_no_weight
+from opweave.passes.no_ops import is_no_weight, leaves_shape
 from opweave.pattern import (
     Label,
     Match,
@@ -164,10 +164,11 @@ def _scaled(operand: Pattern, name: str) -> Pattern:
 
 _logits = ops.matmul(_scaled(Label("query"), "query"), _scaled(Label("key"), "key"), False)
 _scores = _scaled(Label("logits", _logits), "score")
+_fill = Label("fill", where=equals(-math.inf))
 _masked = Or(
     _scores + Label("mask"),
-    ops.select(Label("mask"), _scores, equals(-math.inf)),
-    ops.select(Label("hidden"), equals(-math.inf), _scores),
+    ops.select(Label("mask"), _scores, _fill),
+    ops.select(Label("hidden"), _fill, _scores),
     _scores,
 )
 _weights = Label("weights", ops.softmax(_masked), where=has_dtype("f32", "f64"))
@@ -184,13 +185,10 @@ def attention(
         return None
     if mask and not _suits(mask, logits):
         return None
+    if "fill" in match and not leaves_shape(logits, match["fill"]):
+        return None
 
-    scale = np.float64(1)
-    with np.errstate(all="ignore"):
-        for name, number in match.bindings.items():
-            if name.endswith(("_factor", "_divisor")):
-                scale = scale * _float(number) if "factor" in name else scale / _float(number)
-    limits = np.finfo(query.dtype)
+    scale, limits = _total_scale(match), np.finfo(query.dtype)
     if not limits.tiny <= abs(scale) <= limits.max:
         return None
     if not logits.node.op.attributes["transpose_b"]:
@@ -202,6 +200,18 @@ def attention(
     if is_usual:
         return ops.scaled_dot_product_attention(query, key, value, mask)
     return ops.scaled_dot_product_attention(query, key, value, mask, float(scale))
+
+
+def _total_scale(match: Match) -> np.float64:
+    """The product of all that `_scaled` has bound."""
+    scale = np.float64(1)
+    with np.errstate(all="ignore"):
+        for name, number in match.bindings.items():
+            if name.endswith("_factor"):
+                scale *= _float(number)
+            elif name.endswith("_divisor"):
+                scale /= _float(number)
+    return scale
 
 
 def _suits(mask: Value, logits: Value) -> bool:

@@ -144,7 +144,7 @@ class _Sweep:
         for each in rules:
             for match in each.matches(old, self._usage.counts):
                 try:
-                    with _layer_scope(old):
+                    with layer_scope(old):
                         new = each.apply(match)
                     if new is None or (new := _checked(old, new)) is old:
                         continue
@@ -163,7 +163,7 @@ def _checked(old: Value, new: object) -> Value:
     return canonical(new)
 
 
-def _layer_scope(value: Value) -> contextlib.AbstractContextManager[None]:
+def layer_scope(value: Value) -> contextlib.AbstractContextManager[None]:
     """New nodes belong to the layer that they replace a part of, so that errors can name it."""
     layer = value.node.name.rpartition("/")[0] if is_automatic(value) else value.node.name
     return name_scope(layer) if layer else contextlib.nullcontext()
