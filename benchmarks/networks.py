@@ -113,7 +113,7 @@ def largest_live_set(graph, inputs):
 
     shapes = {value.name: x.shape for value, x in zip(graph.inputs, inputs, strict=True)}
     live, largest = {}, 0
-    for node, _, dead, _ in schedule(graph.with_input_shapes(shapes)).steps:
+    for node, _, dead, *_ in schedule(graph.with_input_shapes(shapes)).steps:
         live |= {value: value.shape.size * value.dtype.itemsize for value in node.outputs}
         largest = max(largest, sum(live.values()))
         for value in dead:

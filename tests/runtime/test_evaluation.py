@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from contextlib import nullcontext
 
 import array_api_strict as strict
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ import pytest
 
 import opweave as ow
 from opweave import ops
+from opweave.kernels import NumPyKernels
 from opweave_jax import lower
 
 both = pytest.mark.parametrize(
@@ -150,3 +152,31 @@ def test_an_unpickled_array_keeps_its_bits_in_another_library():
     x = ops.parameter([1], np.int64)
     large = pickle.loads(pickle.dumps(np.array([2**40 + 1])))
     assert int(ow.evaluate(ow.Graph([x], [x + 1]), large, xp=strict)[0][0]) == 2**40 + 2
+
+
+def test_changing_one_result_changes_no_other():
+    x = ops.parameter([2])
+    total = ops.read_value(np.zeros(2, np.float32), "total") + x
+    graph = ow.Graph([x], [total, ops.reshape(total, [2, 1])], sinks=[ops.assign(total, "total")])
+    outputs = ow.evaluate(graph, [1, 2])
+    outputs[0][:] = 0
+    assert outputs[1].ravel().tolist() == outputs.state["total"].tolist() == [1, 2]
+
+
+def test_sizes_that_recur_leave_no_shape_arithmetic_to_do(monkeypatch):
+    steps = []
+    monkeypatch.setattr(NumPyKernels, "step", lambda _, node: nullcontext(steps.append(node)))
+    x = ops.parameter([None, None])
+    graph = ow.Graph([x], [ops.reshape(x, ops.gather(ops.shape_of(x), [1, 0], 0))])
+    for shape, count in ((2, 3), 3), ((4, 1), 3), ((2, 3), 1), ((4, 1), 1):
+        steps.clear()
+        assert ow.evaluate(graph, np.ones(shape))[0].shape == shape[::-1]
+        assert len(steps) == count
+
+
+def test_sizes_that_break_a_rule_do_so_every_time():
+    x = ops.parameter([None])
+    graph = ow.Graph([x], [ops.reshape(x, [2, -1], name="pairs")])
+    for _ in range(3):
+        with pytest.raises(ow.EvaluationError, match="Reshape-1 'pairs': cannot reshape"):
+            ow.evaluate(graph, [1, 2, 3])

@@ -47,3 +47,23 @@ def test_a_fallback_that_fails_too_reports_both_faults():
     graph = general.with_input_shapes({"b": ["n"]}).with_fallback(general)
     with pytest.raises(ow.EvaluationError, match=r"'n' is 2 in input 'a'.*Add-1 'sum'"):
         ow.evaluate(graph, np.ones(2), np.ones(3))
+
+
+def test_a_value_without_a_name_of_its_own_is_found_in_the_fallback():
+    a, b = ops.parameter(["n"], name="a"), ops.parameter(["m"], name="b")
+    once = ops.negative(b, name="shared")
+    general = ow.Graph([a, b], [a, ops.negative(once, name="shared") + 1])
+    graph = general.with_input_shapes({"b": ["n"]}).with_fallback(general)
+    for place in graph.value("%shared"), "%shared":
+        assert ow.evaluate(graph.with_outputs(place), [1], [2, 3])[-1].tolist() == [-2, -3]
+        assert ow.evaluate(graph.cut(outputs=place), [1], [2, 3])[0].tolist() == [-2, -3]
+
+
+def test_a_value_that_optimize_made_is_not_mistaken_for_one_of_the_fallback():
+    a, b = ops.parameter(["n"], name="a"), ops.parameter(["m"], name="b")
+    general = ow.Graph([a, b], {"x": a, "y": ops.relu(-(b * 1), name="hidden") * 2})
+    graph = ow.optimize(general.with_input_shapes({"b": ["n"]}).with_fallback(general))
+    assert ow.evaluate(graph.with_outputs("hidden"), [1], [-2, 3])["hidden"].tolist() == [2, 0]
+    assert ow.evaluate(graph.with_outputs("%0"), [1], [2])["%0"].tolist() == [-2]
+    with pytest.raises(ow.EvaluationError, match="'n' is 1 in input 'a', but 2"):
+        ow.evaluate(graph.with_outputs("%0"), [1], [2, 3])

@@ -9,7 +9,7 @@ import numpy as np
 from opweave.errors import ValidationError
 from opweave.ir.leaves import Parameter, constant
 from opweave.ir.node import Node, Value
-from opweave.ir.printing import value_labels
+from opweave.ir.printing import is_automatic, value_labels
 
 if TYPE_CHECKING:
     from opweave.ir.graph import Graph
@@ -53,6 +53,25 @@ def _values_by_name(graph: "Graph") -> dict[str, list[Value]]:
     for value in graph.consumers:
         index.setdefault(value.name, []).append(value)
     return index | {value.name: [value] for value in (*graph.inputs, *graph.outputs)}
+
+
+def counterparts(graph: "Graph", other: "Graph", values: Sequence[Value]) -> list[Value] | None:
+    """The equals of `values` in another form of the graph; None if one cannot be told for sure."""
+    if [node.name for node in graph.nodes] == [node.name for node in other.nodes]:
+        twins = dict(zip(graph.nodes, other.nodes, strict=True))
+        return [twins[value.node].outputs[value.index].alias(value.name) for value in values]
+    # A pass may give a made-up name, or a constant's, to something else.
+    ends = {value.name for value in (*graph.inputs, *graph.outputs)}
+    ours, theirs = graph.derive(_values_by_name), other.derive(_values_by_name)
+    for value in values:
+        is_lasting = value.name in ends or (value.node.inputs and not is_automatic(value))
+        if (
+            not is_lasting
+            or ours.get(value.name) != [value]
+            or len(theirs.get(value.name, ())) != 1
+        ):
+            return None
+    return find_values(other, [value.name for value in values])
 
 
 def cut(graph: "Graph", inputs: Sequence[Value] | None, outputs: Sequence[Value]) -> "Graph":

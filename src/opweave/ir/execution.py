@@ -30,9 +30,8 @@ def execute(
     if check:
         for limit in op.limits(*inputs):
             enforce(limit, k, arrays[limit.input])
-    results = op.compute(
-        k, *(argument(op, k, i, array, inputs[i]) for i, array in enumerate(arrays))
-    )
+    arguments = [argument(op, k, i, array, inputs[i]) for i, array in enumerate(arrays)]
+    results = op.compute(k, *arguments)
     if not isinstance(results, tuple | list):
         results = (results,)
     return [

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from opweave.errors import NotKnownError, ValidationError
-from opweave.ir.cuts import Places, cut, find_values
+from opweave.ir.cuts import Places, counterparts, cut, find_values
 from opweave.ir.leaves import Constant, Parameter
 from opweave.ir.node import Node, Value
 from opweave.ir.op import Op
@@ -19,6 +19,9 @@ from opweave.ir.tensor_type import TensorType
 from opweave.ir.viewable import Viewable
 
 T = TypeVar("T")
+
+KEPT_SPECIALIZATIONS = 16
+"""How many results of `specialized` a graph keeps. The least recently used makes way."""
 
 Visitor: TypeAlias = Callable[[Node, tuple[Value, ...]], Sequence[Value] | None]
 """Given a node and its new inputs, returns its new outputs, or None to keep the op."""
@@ -42,7 +45,8 @@ class Graph(Viewable):
     """What runs instead if the inputs give one named dimension two sizes; None makes that an error.
 
     Loaders set it where files are known to reuse names. Of all transformations only `optimize`,
-    `cut` and `with_outputs` keep it, because only those are sure to keep the meaning.
+    `cut` and `with_outputs` keep it, because only those are sure to keep the meaning. The last two
+    drop it if they are asked for a value that `optimize` has made.
     """
 
     def __init__(
@@ -154,10 +158,10 @@ class Graph(Viewable):
         array([0., 2.], dtype=float32)
         """
         wanted = [*self.outputs, *find_values(self, extra)]
-        outputs = {(value.name, value): value for value in wanted}.values()
+        outputs = list({(value.name, value): value for value in wanted}.values())
         graph = Graph(self.inputs, outputs, sinks=self.sinks, name=self.name)
-        if self.fallback:
-            graph.fallback = self.fallback.with_outputs(*(value.name for value in outputs))
+        if self.fallback and (twins := counterparts(self, self.fallback, outputs)):
+            graph.fallback = self.fallback.with_outputs(*twins)
         return graph
 
     def cut(self, *, inputs: Places | None = None, outputs: Places | None = None) -> "Graph":
@@ -175,9 +179,13 @@ class Graph(Viewable):
         starts = None if inputs is None else find_values(self, inputs)
         ends = self.outputs if outputs is None else find_values(self, outputs)
         part = cut(self, starts, ends)
-        if self.fallback:
-            names = None if starts is None else [value.name for value in starts]
-            part.fallback = self.fallback.cut(inputs=names, outputs=[value.name for value in ends])
+        if self.fallback and (twins := counterparts(self, self.fallback, [*ends, *(starts or ())])):
+            # The fallback may still read the shape of an input that is cut off.
+            with contextlib.suppress(ValidationError):
+                part.fallback = self.fallback.cut(
+                    inputs=None if starts is None else twins[len(ends) :],
+                    outputs=twins[: len(ends)],
+                )
         return part
 
     def between(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> "Graph":
@@ -233,7 +241,7 @@ class Graph(Viewable):
 
     @functools.cached_property
     def _specialize(self) -> Callable[..., "Graph"]:
-        @functools.lru_cache(maxsize=16)
+        @functools.lru_cache(maxsize=KEPT_SPECIALIZATIONS)
         def specialize(
             shapes: tuple[Shape, ...], contents: tuple[bytes | None, ...], confirm: bool
         ) -> Graph:

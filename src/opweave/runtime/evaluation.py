@@ -1,12 +1,16 @@
 """`evaluate`: running a graph on any Array API library."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from opweave.ir import Graph
+from opweave.errors import ValidationError
+from opweave.ir import Graph, Shape
+from opweave.ir.graph import KEPT_SPECIALIZATIONS
 from opweave.kernels import Array, kernels_for
 from opweave.runtime.arguments import check_shapes, conformed, falling_back
 from opweave.runtime.interpreter import Interpreter
@@ -37,16 +41,45 @@ def _evaluate(
     k = kernels_for(arguments, xp)
     with k.scope():
         arrays = [conformed(k, *pair) for pair in zip(graph.inputs, arguments, strict=True)]
-        check_shapes(graph, [array.shape for array in arrays])
+        shapes = tuple(Shape(array.shape) for array in arrays)
+        check_shapes(graph, shapes)
+        graph = _fitted(graph, shapes)
         results = k.finish(Interpreter(k).run(graph, [k.place(array) for array in arrays]))
-    return pure.outputs([owned(result) for result in results])
+    return pure.outputs(owned(results))
 
 
-def owned(result: Array) -> Array:
-    """A result that is the caller's to change. NumPy's may be views of inputs or constants."""
-    if isinstance(result, np.ndarray) and not result.flags.writeable:
-        return result.copy()
-    return result
+def _fitted(graph: Graph, shapes: tuple[Shape, ...]) -> Graph:
+    """The graph inferred again for sizes that recur, which leaves a run no work on shapes.
+
+    That costs more than it saves in one run, so sizes that are new get the graph as it is.
+    """
+    earlier_runs = next(graph.derive(_run_counters)(shapes))
+    if earlier_runs and all(shape.is_static for shape in shapes):
+        types = [v.type.with_shape(shape) for v, shape in zip(graph.inputs, shapes, strict=True)]
+        # If the sizes break the rule of a node that matters, the run will say so.
+        with contextlib.suppress(ValidationError):
+            return graph.specialized(types, confirm=True)
+    return graph
+
+
+def _run_counters(graph: Graph) -> Callable[[tuple[Shape, ...]], Iterator[int]]:
+    return functools.lru_cache(KEPT_SPECIALIZATIONS)(lambda shapes: itertools.count())
+
+
+def owned(results: Sequence[Array]) -> list[Array]:
+    """Results that are the caller's to change, each without changing another.
+
+    NumPy's may be views of inputs, of constants, or of one another.
+    """
+    own, claimed = [], set()
+    for result in results:
+        if isinstance(result, np.ndarray):
+            memory = id(result if result.base is None else result.base)
+            if memory in claimed or not result.flags.writeable:
+                result = result.copy()
+            claimed.add(memory)
+        own.append(result)
+    return own
 
 
 def numpy_backend(graph: Graph) -> Callable[..., Outputs]:

@@ -1,8 +1,9 @@
 """Running a graph on arrays. Evaluation, folding and the lowering all come through here."""
 
 import functools
-from collections.abc import Callable, Container, Sequence
-from typing import Any, TypeVar
+import itertools
+from collections.abc import Callable, Container, Hashable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from opweave.ir import Graph, Node, TensorType, Value, dims
 from opweave.ir.execution import execute
 from opweave.ir.inference import infer_types
 from opweave.kernels import Array, Kernels, NumPyKernels
-from opweave.runtime.schedule import Step, schedule
+from opweave.runtime.schedule import Step, Types, schedule
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ def walk(
             raise error.at(node) from None
         for value in step.dead:
             del held[value]
-        held.update((v, r) for v, r, w in zip(node.outputs, results, step.wanted, strict=True) if w)
+        held.update(itertools.compress(zip(node.outputs, results, strict=True), step.wanted))
         del results
     return [held[value] for value in graph.outputs]
 
@@ -61,6 +62,7 @@ class Interpreter:
         """`proven` holds the nodes whose inputs are known to be within their limits."""
         self.k = k
         self.proven = proven
+        self._is_host = isinstance(k, NumPyKernels)
         k.run = self._run_nested
         k.variables = {} if variables is None else variables
 
@@ -95,11 +97,12 @@ class Interpreter:
             check = node not in self.proven
             return execute(op, k, arrays, inputs, outputs, wanted=step.wanted, check=check)
 
-    def types(
-        self, step: Step, arrays: Sequence[Array]
-    ) -> tuple[Sequence[TensorType], Sequence[TensorType]]:
+    def types(self, step: Step, arrays: Sequence[Array]) -> Types:
         """The node's types for these arrays. What was open at build time is validated now."""
-        node, given = step.node, list[Any]()
+        if step.settled:
+            return step.settled
+        node = step.node
+        given: list[Hashable] = []
         inputs = [value.type for value in node.inputs]
         for i, (declared, array) in enumerate(zip(inputs, arrays, strict=True)):
             if declared.exact is None and node.op.input_at(i).role == "static":
@@ -108,19 +111,17 @@ class Interpreter:
             elif not declared.shape.is_static:
                 inputs[i] = declared.with_shape(array.shape)
                 given.append(inputs[i].shape)
-        outputs = [value.type for value in node.outputs]
-        if not given:
-            return inputs, outputs
         if (found := step.inferred.get(key := tuple(given))) is None:
             found = infer_types(node.op, inputs)
-            node.op.confirm(outputs, *inputs)
+            node.op.confirm([value.type for value in node.outputs], *inputs)
             step.inferred.clear()
             step.inferred[key] = found
         return inputs, found
 
     def _suits_host(self, node: Node, arrays: Sequence[Array]) -> bool:
-        elsewhere = not isinstance(self.k, NumPyKernels)
-        return elsewhere and node.op.pure and all(isinstance(each, np.ndarray) for each in arrays)
+        if self._is_host or not node.op.pure:
+            return False
+        return all(isinstance(each, np.ndarray) for each in arrays)
 
     @functools.cached_property
     def _host(self) -> "Interpreter":

@@ -28,7 +28,7 @@ from opweave.runtime.arguments import check_shapes, conformed
 from opweave.runtime.evaluation import owned
 from opweave.runtime.interpreter import Interpreter, walk
 from opweave.runtime.outputs import Outputs
-from opweave.runtime.schedule import Step
+from opweave.runtime.schedule import Step, is_settled
 
 
 def bounds(graph: Graph, ranges: Mapping[str, Any] | None = None, *, xp: Any = None) -> Outputs:
@@ -50,9 +50,8 @@ def bounds(graph: Graph, ranges: Mapping[str, Any] | None = None, *, xp: Any = N
         given = [_given(k, value, pairs.get(value.name)) for value in graph.inputs]
         check_shapes(graph, [each.ends.lower.shape for each in given])
         results = _Propagation(k).run(graph, given)
-        ends = k.finish([k.place(end) for result in results for end in result.ends])
-    intervals = (Interval(owned(a), owned(b)) for a, b in zip(ends[::2], ends[1::2], strict=True))
-    return Outputs(intervals, (value.name for value in graph.outputs))
+        ends = owned(k.finish([k.place(end) for result in results for end in result.ends]))
+    return Outputs(map(Interval, ends[::2], ends[1::2]), (value.name for value in graph.outputs))
 
 
 class _Range(NamedTuple):
@@ -217,8 +216,7 @@ def proven_in_range(graph: Graph) -> frozenset[Node]:
     limited = {
         node: limits
         for node in graph.nodes
-        if all(_is_settled(node, i) for i in range(len(node.inputs)))
-        and (limits := node.op.limits(*(value.type for value in node.inputs)))
+        if is_settled(node) and (limits := node.op.limits(*(value.type for value in node.inputs)))
     }
     indices = [node.inputs[limit.input] for node, limits in limited.items() for limit in limits]
     cone = _integer_cone(graph, indices)
@@ -237,21 +235,14 @@ def proven_in_range(graph: Graph) -> frozenset[Node]:
     return frozenset(proven)
 
 
-def _is_settled(node: Node, position: int) -> bool:
-    type_ = node.inputs[position].type
-    static = node.op.input_at(position).role == "static"
-    return type_.exact is not None if static else type_.shape.is_static
-
-
 def _integer_cone(graph: Graph, roots: Sequence[Value]) -> Graph:
     """What leads to `roots`, cut off wherever real numbers or anything else costly come in."""
     needed, cuts = set(roots), {}
     for node in reversed(graph.nodes):
         if needed.isdisjoint(node.outputs):
             continue
-        settled = all(_is_settled(node, i) for i in range(len(node.inputs)))
         real = all(dtypes.is_float(value.dtype) for value in node.outputs)
-        if settled and node.op.pure and not real and not node.op.runs_graphs:
+        if is_settled(node) and node.op.pure and not real and not node.op.runs_graphs:
             needed.update(node.inputs)
         else:
             cuts[node] = [Parameter(shape=v.shape, element_type=v.dtype)() for v in node.outputs]

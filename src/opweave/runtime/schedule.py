@@ -1,8 +1,12 @@
 """The order of work for a graph: what to compute, and when each value can be let go."""
 
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, TypeAlias
 
-from opweave.ir import Graph, Node, Parameter, Value
+from opweave.ir import Graph, Node, Parameter, TensorType, Value
+
+Types: TypeAlias = tuple[Sequence[TensorType], Sequence[TensorType]]
+"""Those of a node's inputs and of its outputs."""
 
 
 class Step(NamedTuple):
@@ -11,8 +15,10 @@ class Step(NamedTuple):
     """Which of the node's outputs anything reads."""
     dead: tuple[Value, ...]
     """The values that no later step reads."""
-    inferred: dict[Any, Any]
-    """For a node whose types are open, those of its last run, by the sizes that it was given."""
+    settled: Types | None
+    """The node's types, unless they depend on what it is given."""
+    inferred: dict[Hashable, Sequence[TensorType]]
+    """Otherwise its outputs' types in its last run, by the sizes that it was given."""
 
 
 class Schedule(NamedTuple):
@@ -31,6 +37,22 @@ def schedule(graph: Graph) -> Schedule:
             continue
         dead = dict.fromkeys(value for value in node.inputs if value not in live)
         live |= dead
-        steps.append(Step(node, wanted, tuple(dead), {}))
+        steps.append(Step(node, wanted, tuple(dead), _settled_types(node), {}))
     known = tuple(value for value in live if value.type.exact is not None)
     return Schedule(known, tuple(reversed(steps)))
+
+
+def is_settled(node: Node) -> bool:
+    """Whether each input has a static shape, and those that decide shapes are known."""
+    return all(
+        value.type.exact is not None
+        if node.op.input_at(i).role == "static"
+        else value.shape.is_static
+        for i, value in enumerate(node.inputs)
+    )
+
+
+def _settled_types(node: Node) -> Types | None:
+    if not is_settled(node):
+        return None
+    return [value.type for value in node.inputs], [value.type for value in node.outputs]
