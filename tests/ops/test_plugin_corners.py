@@ -8,6 +8,7 @@ import pytest
 import opweave as ow
 from opweave import ops
 from opweave.conformance import OpCase
+from opweave_jax import lower
 from tests.ops.harness import assert_agree, results
 
 
@@ -46,3 +47,20 @@ def test_an_lstm_clips_its_gates_but_not_its_cell(version, openvino):
     op = ow.op_class("LSTMCell", version)(hidden_size=1, clip=0.5)
     case = OpCase(op, [one, one, 5 * one, weights, weights, weights[:, 0], *peepholes])
     assert_agree(results(case), openvino.run(case.graph, case.inputs, "cpu"), case)
+
+
+@pytest.mark.parametrize(
+    ("name", "own"), [("MatrixNms", {}), ("MulticlassNms", {"iou_threshold": 0.5})]
+)
+def test_a_traced_suppression_is_right_with_few_eligible_boxes_and_with_many(name, own, openvino):
+    rng = np.random.default_rng(0)
+    corners = rng.random((1, 300, 2), np.float32)
+    boxes = np.concatenate([corners, corners + 0.2], axis=-1)
+    scores = (rng.permutation(300) / 300).astype(np.float32).reshape(1, 1, 300)
+    op = ow.op_class(name)(score_threshold=0.9, sort_result_type="score", **own)
+    case = OpCase(op, [boxes, scores])
+    model = lower(case.graph, padded=True)
+    for eligible in 29, 75, 76, 200:  # the shorter contest has 75 places
+        inputs = [boxes, scores + np.float32(0.9 - (299.5 - eligible) / 300)]
+        table, _, (count,) = model(*inputs)
+        assert_agree([table[:count]], [openvino.run(case.graph, inputs, "cpu")[0]], op)

@@ -10,7 +10,7 @@ from opweave.errors import ValidationError
 from opweave.ir import DType, Interval, Op, Static, TensorType, dims, dtypes, register
 from opweave.kernels import Array, Kernels
 from opweave.ops.intervals import magnitude, widened
-from opweave.ops.positions import expect_index_type, first_greatest, iota
+from opweave.ops.positions import expect_index_type, first_greatest
 from opweave.ops.windows import spatial_rank
 
 
@@ -84,16 +84,17 @@ class AdaptiveMaxPool(AdaptivePooling):
         return [inputs[0].with_shape(None), TensorType(self.index_element_type, None)]
 
     def compute(self, k: Kernels, data: Array, output_shape: Static) -> list[Array]:
-        xp, extent = k.xp, data.shape[2:]
-        places = xp.broadcast_to(xp.reshape(iota(k, math.prod(extent)), extent), data.shape)
-        results = [data, places]
+        xp, extent, places = k.xp, data.shape[2:], None
         # The last axis goes first, so that a tie goes to the first in row-major order.
         for axis in reversed(range(2, data.ndim)):
-            windows = [_windows(k, each, axis, output_shape[axis - 2])[0] for each in results]
-            best = first_greatest(k, windows[0])
-            picked = (xp.take_along_axis(each, best, axis=-1)[..., 0] for each in windows)
-            results = [xp.moveaxis(each, -1, axis) for each in picked]
-        return results
+            count = output_shape[axis - 2]
+            best = first_greatest(k, _windows(k, data, axis, count)[0])[..., 0]
+            starts = k.like(np.arange(count) * data.shape[axis] // count, best)
+            chosen = xp.moveaxis(starts + best, -1, axis)
+            data = xp.take_along_axis(data, chosen, axis=axis)
+            within = 0 if places is None else xp.take_along_axis(places, chosen, axis=axis)
+            places = chosen * math.prod(extent[axis - 1 :]) + within
+        return [data, places]
 
     def bounds(self, k: Kernels, data: Interval, output_shape: Static) -> Any:
         return data.map(lambda end: self.compute(k, end, output_shape)[0]), None

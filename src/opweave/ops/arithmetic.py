@@ -122,6 +122,12 @@ def _truncation_differs(a: Array, b: Array) -> Array:
     return (a % b != 0) & ((a < 0) != (b < 0))
 
 
+def truncated_quotient(k: Kernels, a: Array, b: Array) -> Array:
+    """`a / b` for integers, rounded toward zero."""
+    quotient = a // b
+    return k.xp.where(_truncation_differs(a, b), quotient + 1, quotient)
+
+
 @register("Divide", 1)
 class Divide(Division):
     """`a / b`. Integers round down, or toward zero if `m_pythondiv` is false.
@@ -135,10 +141,8 @@ class Divide(Division):
     def compute(self, k: Kernels, a: Array, b: Array) -> Array:
         if not is_integer(k, a):
             return a / b
-        quotient = a // self._divisor(k, b)
-        if self.m_pythondiv:
-            return quotient
-        return k.xp.where(_truncation_differs(a, b), quotient + 1, quotient)
+        b = self._divisor(k, b)
+        return a // b if self.m_pythondiv else truncated_quotient(k, a, b)
 
     def bounds(self, k: Kernels, a: Interval, b: Interval) -> Interval:
         one_sign, safe = _away_from_zero(k, b)
@@ -281,3 +285,18 @@ class Minimum(Extremum):
 
     def on_dims(self, a: Dim, b: Dim) -> Dim:
         return dims.minimum(a, b)
+
+
+@register("Atan2")
+class Atan2(Binary):
+    """The angle from the positive x-axis to the point with ordinate `a` and abscissa `b`.
+
+    >>> print(ops.atan2([1.0, 0.0], [1.0, -1.0]).constant.round(3))
+    [0.785 3.142]
+    """
+
+    accepts = "float"
+    codomain = (-3.1416, 3.1416)
+
+    def compute(self, k: Kernels, a: Array, b: Array) -> Array:
+        return k.xp.atan2(a, b)

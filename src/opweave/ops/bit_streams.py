@@ -8,21 +8,20 @@ from opweave.errors import ValidationError
 from opweave.ir import Indices, Op, Static, TensorType, dims, dtypes, register
 from opweave.kernels import Array, Kernels
 from opweave.ops.positions import iota
-from opweave.ops.randomness import philox
+from opweave.ops.randomness import WORD, philox
 
-_WORD = 0xFFFFFFFF
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
 def _threefry(counter: list[Any], key: list[Any]) -> list[Array]:
     """Threefry 2x32 with 20 rounds, by Salmon et al."""
     keys = [*key, key[0] ^ key[1] ^ 0x1BD11BDA]
-    a, b = ((word + part) & _WORD for word, part in zip(counter, key, strict=True))
+    a, b = ((word + part) & WORD for word, part in zip(counter, key, strict=True))
     for group in range(1, 6):
         for turn in _ROTATIONS[(group - 1) % 2]:
-            a = (a + b) & _WORD
-            b = (((b << turn) & _WORD) | (b >> (32 - turn))) ^ a
-        a, b = (a + keys[group % 3]) & _WORD, (b + keys[(group + 1) % 3] + group) & _WORD
+            a = (a + b) & WORD
+            b = (((b << turn) & WORD) | (b >> (32 - turn))) ^ a
+        a, b = (a + keys[group % 3]) & WORD, (b + keys[(group + 1) % 3] + group) & WORD
     return [a, b]
 
 
@@ -59,7 +58,7 @@ class RandomBits(Op):
 
         def counter(steps: Any) -> list[Array]:
             low = words[2] + steps
-            return [low & _WORD, (words[3] + (low >> 32)) & _WORD]
+            return [low & WORD, (words[3] + (low >> 32)) & WORD]
 
         key, each = words[:2], counter(k.cast(iota(k, blocks), np.int64))
         drawn = philox([*each, *(words[4:] or key)], key) if width == 4 else _threefry(each, key)

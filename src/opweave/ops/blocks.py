@@ -6,6 +6,7 @@ from typing import Any, Literal
 from opweave.errors import ValidationError
 from opweave.ir import Dim, Static, TensorType, dims, inverse_order, product, register
 from opweave.kernels import Array, Kernels
+from opweave.ops.expectations import expect_at_least
 from opweave.ops.traits import MovesData
 from opweave.ops.windows import spatial_rank
 
@@ -29,8 +30,7 @@ class DepthBlocks(MovesData):
 
     def infer(self, data: TensorType) -> TensorType:
         spatial_rank(data)
-        if self.block_size < 1:
-            raise ValidationError(f"block_size must be positive, but is {self.block_size}")
+        expect_at_least(1, self, "block_size")
         return data.with_shape(self._result(*data.shape))
 
     def _result(self, batch: Dim, channels: Dim, *sizes: Dim) -> list[Dim]:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from opweave.errors import ValidationError
-from opweave.ir import Indices, Op, Shape, Static, TensorType, common_dtype, dims, dtypes, register
+from opweave.ir import Indices, Op, Static, TensorType, common_dtype, dims, dtypes, register
 from opweave.kernels import Array, Kernels
+from opweave.ops.expectations import expect_shape
 from opweave.ops.suppression import suppress
 
 
@@ -35,8 +36,7 @@ class RankBoxes(Op):
         places.expect_single("places", "integer")
         for role, threshold in zip(self.settings, thresholds, strict=True):
             threshold.expect_single(role, "float")
-        if not boxes.shape.admits(expected := Shape([scores.shape[1], 4])):
-            raise ValidationError(f"boxes must have shape {expected}, but has {boxes.shape}")
+        expect_shape("boxes", boxes, [scores.shape[1], 4])
         (count,) = places.sizes
         if dims.upper(count) < 0 or self.sigma < 0:
             raise ValidationError("places and sigma must not be negative")

@@ -3,6 +3,7 @@
 from opweave.errors import ValidationError
 from opweave.ir import DType, Indices, Limit, Op, TensorType, dims, dtypes, register
 from opweave.kernels import Array, Kernels
+from opweave.ops.expectations import expect_shape
 from opweave.ops.positions import (
     before_first,
     count_true,
@@ -96,10 +97,7 @@ class CTCGreedyDecoderSeqLen(Op):
         expect_index_type("classes_index_type", self.classes_index_type)
         expect_index_type("sequence_length_type", self.sequence_length_type)
         batch, time, _ = data.shape if data.shape.rank else [dims.UNKNOWN] * 3
-        if (shared := sequence_length.shape.merge([batch])) is None:
-            raise ValidationError(
-                f"sequence_length must have shape [{batch}], but has {sequence_length.shape}"
-            )
+        shared = expect_shape("sequence_length", sequence_length, [batch])
         labels = TensorType(self.classes_index_type, [*shared, time])
         return [labels, TensorType(self.sequence_length_type, shared)]
 

@@ -8,6 +8,7 @@ import numpy as np
 from opweave.errors import ValidationError
 from opweave.ir import Dim, Op, Shape, TensorType, common_dtype, dims, register
 from opweave.kernels import Array, Kernels
+from opweave.ops.expectations import expect_at_least
 from opweave.ops.positions import (
     before_first,
     best_first,
@@ -17,6 +18,7 @@ from opweave.ops.positions import (
     pick,
     true_first,
 )
+from opweave.ops.proposals import moved
 from opweave.ops.suppression import Survivors, suppress
 
 _CORNER, _CENTER_SIZE = "caffe.PriorBoxParameter.CORNER", "caffe.PriorBoxParameter.CENTER_SIZE"
@@ -155,13 +157,10 @@ class DetectionOutput8(Op):
             boxes = [each / extent for each, extent in zip(boxes, extents, strict=True)]
 
         if self.code_type.lower() == _CORNER.lower():
-            moved = [each + move for each, move in zip(boxes, moves, strict=True)]
+            boxes = [each + move for each, move in zip(boxes, moves, strict=True)]
         else:
-            sides = [boxes[i + 2] - boxes[i] for i in (0, 1)]
-            centres = [moves[i] * sides[i] + (boxes[i] + boxes[i + 2]) / 2 for i in (0, 1)]
-            halves = [xp.exp(moves[i + 2]) * sides[i] / 2 for i in (0, 1)]
-            moved = [centres[i] + sign * halves[i] for sign in (-1, 1) for i in (0, 1)]
-        return [k.clip(each, 0, 1) for each in moved] if self.clip_before_nms else moved
+            boxes = [*moved(k, boxes, moves, pixel=0)]
+        return [k.clip(each, 0, 1) for each in boxes] if self.clip_before_nms else boxes
 
     def _eligible(self, k: Kernels, scores: Array, proposals: Array) -> Array:
         xp, labels = k.xp, iota(k, scores.shape[1])[:, None]
@@ -213,6 +212,5 @@ class DetectionOutput0(DetectionOutput8):
     num_classes: int  # later versions read it off the shapes
 
     def _classes(self, scores: Dim, priors: Dim) -> Dim:
-        if self.num_classes < 1:
-            raise ValidationError(f"num_classes must be positive, but is {self.num_classes}")
+        expect_at_least(1, self, "num_classes")
         return self.num_classes

@@ -4,7 +4,7 @@ import numpy as np
 
 from opweave.ir import Op, TensorType, dtypes, normalize_axis, register
 from opweave.kernels import Array, Kernels
-from opweave.ops.functions import Round
+from opweave.ops.functions import half_away
 
 
 @register("DynamicQuantize")
@@ -32,7 +32,7 @@ class DynamicQuantize(Op):
         return [data.with_dtype(np.dtype(each)) for each in (np.int8, data.dtype, np.int32)]
 
     def compute(self, k: Kernels, data: Array) -> tuple[Array, Array, Array]:
-        xp, nearest = k.xp, Round(mode="half_away_from_zero")
+        xp = k.xp
         data, axes = k.stop_gradient(data), tuple(range(self.axis % data.ndim, data.ndim))
         low = k.clip(xp.min(data, axis=axes, keepdims=True), None, 0)
         high = k.clip(xp.max(data, axis=axes, keepdims=True), 0, None)
@@ -42,13 +42,13 @@ class DynamicQuantize(Op):
             step = xp.where(is_blank, 1.0, k.divide(span, k.like(255, low)))
             below, above = -low / step, high / step
             # Counted from the end that is nearer to zero, which has the smaller error.
-            zero = nearest.compute(k, xp.where(128 + below < 127 + above, below - 128, 127 - above))
+            zero = half_away(k, xp.where(128 + below < 127 + above, below - 128, 127 - above))
             scale = k.cast(step, k.element_type(data))
             zero = k.cast(xp.where(is_blank, 0.0, zero), k.element_type(data))
             gain = k.divide(k.like(1, scale), scale)
         else:
             reach, top = xp.where(is_blank, 127.0, xp.maximum(-low, high)), k.like(127, data)
             scale, gain, zero = k.divide(reach, top), k.divide(top, reach), xp.zeros_like(reach)
-        levels = nearest.compute(k, zero + k.multiply(data, gain))
+        levels = half_away(k, zero + k.multiply(data, gain))
         levels = k.clip(xp.where(xp.isnan(levels), 0.0, levels), -127 - self.asymmetric, 127)
         return k.cast(levels, np.int8), scale, k.cast(zero, np.int32)

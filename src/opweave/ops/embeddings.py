@@ -9,6 +9,7 @@ import numpy as np
 from opweave.errors import ValidationError
 from opweave.ir import Indices, Interval, Limit, Op, Static, TensorType, common_dtype, register
 from opweave.kernels import Array, Kernels
+from opweave.ops.arithmetic import truncated_quotient
 from opweave.ops.expectations import expect_shape
 from opweave.ops.intervals import bilinear
 from opweave.ops.positions import iota
@@ -85,8 +86,7 @@ class Bags(Op):
         if not is_integer(k, sums):
             return sums / k.cast(sizes, k.element_type(sums))
         wide = sums if k.element_type(sums) == np.uint64 else k.cast(sums, np.int64)
-        sizes = k.cast(sizes, k.element_type(wide))
-        return wide // sizes + k.cast((wide < 0) & (wide % sizes != 0), k.element_type(wide))
+        return truncated_quotient(k, wide, k.cast(sizes, k.element_type(wide)))
 
     def _gathered(
         self, k: Kernels, table: Array, bags: Array, count: int, inputs: Sequence[Array | None]

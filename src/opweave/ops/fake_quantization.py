@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from opweave.errors import ValidationError
 from opweave.ir import Interval, TensorType, common_dtype, register
 from opweave.kernels import Array, Kernels
+from opweave.ops.expectations import expect_at_least
 from opweave.ops.intervals import hull, magnitude, widened
 from opweave.ops.traits import Broadcasting
 
@@ -27,8 +27,7 @@ class FakeQuantize(Broadcasting):
 
     def infer(self, data: TensorType, *ends: TensorType) -> TensorType:
         common_dtype("float", data=data, **dict(zip(self.settings, ends, strict=True)))
-        if self.levels < 2:
-            raise ValidationError(f"levels must be at least 2, but is {self.levels}")
+        expect_at_least(2, self, "levels")
         return data.with_shape(self.broadcast(data, *ends))
 
     def compute(

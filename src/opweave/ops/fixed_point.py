@@ -7,7 +7,7 @@ import numpy as np
 
 from opweave.ir import Indices, Op, TensorType, dtypes, register
 from opweave.kernels import Array, Kernels
-from opweave.ops.functions import Round
+from opweave.ops.functions import half_away
 from opweave.ops.traits import Broadcasting
 
 _INT32_MAX = 2**31 - 1
@@ -97,7 +97,7 @@ class Rescale(Broadcasting):
         for part in k.clip(shift, 0, 62), k.clip(shift - 62, 0, 62):
             factor = factor / k.cast(k.like(1, part) << part, np.float64)
         product = k.multiply(k.cast(data, np.float64), factor)
-        return k.cast(Round(mode="half_away_from_zero").compute(k, product), np.int64)
+        return k.cast(half_away(k, product), np.int64)
 
 
 @register("FixedLog")

@@ -70,13 +70,14 @@ class Transform(Op):
         self, k: Kernels, data: Array, axes: Static, signal_size: Static | None = None
     ) -> Array:
         x = data if self._takes_reals else _joined(k, data)
-        prefix = "i" if self.inverse else ""
         *others, last = self._lengths(x.shape, axes, signal_size).items()
-        steps = [(f"{prefix}fft", *each) for each in others]
         # The real signal is where a forward transform starts and where an inverse one ends.
-        steps.insert(len(steps) * self.inverse, (f"{prefix}{'r' * self.real}fft", *last))
-        for function, axis, length in steps:
-            x = _transformed(k, function, x, axis, length)
+        if not self.inverse:
+            x = _transformed(k, "rfft" if self.real else "fft", x, *last)
+        for axis, length in others:
+            x = _transformed(k, "ifft" if self.inverse else "fft", x, axis, length)
+        if self.inverse:
+            x = _transformed(k, "irfft" if self.real else "ifft", x, *last)
         return x if self.real and self.inverse else _parted(k, x)
 
     @property
@@ -246,10 +247,8 @@ class ISTFT(ShortTime):
     ) -> Array:
         xp, (size,), (step,) = k.xp, frame_size, frame_step
         *batch, _, count, _ = data.shape
-        rows, whole = (
-            k.as_index(k.from_host(_samples(count, size, step))),
-            (count - 1) * step + size,
-        )
+        rows = k.as_index(k.from_host(_samples(count, size, step)))
+        whole = (count - 1) * step + size
 
         def overlapped(frames: Array) -> Array:
             columns = xp.reshape(frames, (math.prod(frames.shape[:-2]), count * size)).mT

@@ -103,13 +103,15 @@ class Round(Step):
     signature = "data"
 
     def compute(self, k: Kernels, data: Array) -> Array:
-        xp = k.xp
         if is_integer(k, data):
             return data
-        if self.mode == "half_to_even":
-            return xp.round(data)
-        whole = xp.trunc(data)
-        return xp.where(xp.abs(data - whole) >= 0.5, whole + xp.sign(data), whole)
+        return k.xp.round(data) if self.mode == "half_to_even" else half_away(k, data)
+
+
+def half_away(k: Kernels, x: Array) -> Array:
+    """The nearest whole number, and of two the one further from zero."""
+    whole = k.xp.trunc(x)
+    return k.xp.where(k.xp.abs(x - whole) >= 0.5, whole + k.xp.sign(x), whole)
 
 
 def through_reals(
@@ -379,3 +381,29 @@ class Erf(RealFunction, Monotone):
 
     def on_reals(self, k: Kernels, data: Array) -> Array:
         return k.erf(data)
+
+
+@register("Expm1")
+class Expm1(Monotone):
+    """`exp(data) - 1`, which stays accurate near zero.
+
+    >>> print(ops.expm1([1e-20]).constant)
+    [1.e-20]
+    """
+
+    codomain = (-1, None)
+
+    def compute(self, k: Kernels, data: Array) -> Array:
+        return k.xp.expm1(data)
+
+
+@register("Log1p")
+class Log1p(Monotone):
+    """`log(1 + data)`, which stays accurate near zero.
+
+    >>> print(ops.log1p([1e-20]).constant)
+    [1.e-20]
+    """
+
+    def compute(self, k: Kernels, data: Array) -> Array:
+        return k.xp.log1p(data)

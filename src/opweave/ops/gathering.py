@@ -15,13 +15,19 @@ from opweave.ir import (
     Shape,
     Static,
     TensorType,
-    dims,
     normalize_axis,
     product,
     register,
 )
 from opweave.kernels import Array, Kernels
-from opweave.ops.indexing import flat_rows, index_limit, row_limit, tuple_length, wrapped
+from opweave.ops.indexing import (
+    expect_to_fit,
+    flat_rows,
+    index_limit,
+    row_limit,
+    tuple_length,
+    wrapped,
+)
 from opweave.ops.intervals import span
 from opweave.ops.traits import MovesData, along
 
@@ -250,12 +256,7 @@ class GatherElements(Picking):
 
     def infer(self, data: TensorType, indices: TensorType) -> TensorType:
         indices.expect("indices", "integer", rank=data.ndim)
-        axis = normalize_axis(self.axis, data.ndim)
-        for i, (have, need) in enumerate(zip(data.shape, indices.shape, strict=True)):
-            if i != axis and dims.upper(have) < dims.lower(need):
-                raise ValidationError(
-                    f"indices {indices.shape} must fit in data {data.shape} off axis {axis}"
-                )
+        expect_to_fit(indices, data, normalize_axis(self.axis, data.ndim))
         return data.with_shape(indices.shape)
 
     def limits(self, data: TensorType, indices: TensorType) -> list[Limit]:

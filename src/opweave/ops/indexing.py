@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opweave.errors import NotKnownError, ValidationError
-from opweave.ir import Limit, Shape, TensorType
+from opweave.ir import Limit, Shape, TensorType, dims
 from opweave.kernels import Array, Kernels
 
 
@@ -39,6 +39,15 @@ def tuple_length(indices: TensorType, data: TensorType, batch: int = 0) -> int:
             f"but data {data.shape} has only {data.ndim - batch} to address"
         )
     return depth
+
+
+def expect_to_fit(indices: TensorType, data: TensorType, axis: int) -> None:
+    """Indices of single elements may be longer than the data only along their `axis`."""
+    for i, (have, need) in enumerate(zip(data.shape, indices.shape, strict=True)):
+        if i != axis and dims.upper(have) < dims.lower(need):
+            raise ValidationError(
+                f"indices {indices.shape} must fit in data {data.shape} off axis {axis}"
+            )
 
 
 def flat_rows(k: Kernels, indices: Array, sizes: Sequence[int]) -> Array:

@@ -50,18 +50,13 @@ class Repeating(HasBodies):
         body = self._specialized(operands)
         for operand, (axis, stride) in zip(operands[self.carried :], self.sliced, strict=False):
             length = dims.UNKNOWN if operand.shape.rank is None else operand.shape[axis]
-            count = (
-                length // abs(stride)
-                if count == UNLIMITED
-                else dims.minimum(count, length // abs(stride))
-            )
-        if (
-            count == UNLIMITED
-            or stops
-            or body.outputs[0].constant is None
-            or not body.outputs[0].constant.all()
-        ):
-            count = dims.UNKNOWN if count == UNLIMITED else dims.between(0, dims.upper(count))
+            rounds = length // abs(stride)
+            count = rounds if count == UNLIMITED else dims.minimum(count, rounds)
+        goes_on = body.outputs[0].constant
+        if count == UNLIMITED:
+            count = dims.UNKNOWN
+        elif stops or goes_on is None or not goes_on.all():
+            count = dims.between(0, dims.upper(count))
 
         results = [value.type for value in body.inputs[1 : 1 + self.carried]]
         for value, chunks in zip(body.outputs[1 + self.carried :], self.emitted, strict=True):
@@ -148,7 +143,7 @@ class Loop(Repeating):
         if not (self.body.inputs and self.body.outputs):
             raise ValidationError("the body must take the round's number and give a condition")
         count = trip_count.sizes[0] if trip_count.is_small else dims.ANY_INTEGER
-        if dims.upper(count) < 0 or count == 2**63 - 1:
+        if dims.upper(count) < 0 or count == UNLIMITED:
             count = UNLIMITED
         elif dims.lower(count) < 0:
             count = dims.UNKNOWN

@@ -21,6 +21,7 @@ from opweave.ir import (
     register,
 )
 from opweave.kernels import Array, Kernels
+from opweave.ops.expectations import expect_at_least
 from opweave.ops.intervals import LIBRARY_ERROR, magnitude, widened
 from opweave.ops.traits import along
 
@@ -217,8 +218,7 @@ class LRN(OverAxes):
     size: int = 5
 
     def infer(self, data: TensorType, axes: TensorType) -> TensorType:
-        if self.size < 1:
-            raise ValidationError(f"size must be positive, but is {self.size}")
+        expect_at_least(1, self, "size")
         return super().infer(data, axes)
 
     def compute(self, k: Kernels, data: Array, axes: Static) -> Array:
@@ -309,3 +309,22 @@ class GroupNormalization(PerChannel):
         groups = ops.reshape(data, [0, self.num_groups, -1], special_zero=True)
         normal = ops.reshape(ops.mvn(groups, [2], True, self.epsilon), ops.shape_of(data))
         return normal * self._along_channels(scale, data) + self._along_channels(bias, data)
+
+
+@register("GRN", 0, builder="grn")
+class GRN(Composite):
+    """Divide by the Euclidean length over the channels, with `bias` added to its square.
+
+    >>> x = ops.parameter([1, 2])
+    >>> print(ow.evaluate(ow.Graph([x], [ops.grn(x, 0)]), [[3, 4]])[0])
+    [[0.6 0.8]]
+    """
+
+    bias: float = 1.0
+
+    def infer(self, data: TensorType) -> TensorType:
+        data.expect("data", "float", rank=(2, 3, 4))
+        return data
+
+    def expand(self, data: Value) -> Any:
+        return ops.normalize_l2(data, [1], self.bias, "add")

@@ -176,9 +176,8 @@ class AvgPool1(Pooling):
             before, after = (0, 0) if self.exclude_pad else pads
             counts.append(((-before <= places) & (places < size + after)).sum(axis=1))
         count = np.maximum(functools.reduce(np.multiply.outer, counts), 1)
-        divisor = (
-            count.max(initial=1) if (count == count.max(initial=1)).all() else count[..., None]
-        )
+        most = count.max(initial=1)
+        divisor = most if (count == most).all() else count[..., None]
         return k.reduce_window(data, window, "add", 0) / k.like(divisor, data)
 
     def bounds(self, k: Kernels, data: Interval) -> Interval | None:

@@ -9,8 +9,9 @@ from opweave.errors import ValidationError
 from opweave.ir import TensorType, common_dtype, dims, register
 from opweave.kernels import Array, Kernels
 from opweave.ops.expectations import expect_at_least, expect_shape
+from opweave.ops.functions import half_away
 from opweave.ops.positions import iota
-from opweave.ops.regions import Listed, Side, bin_numbers, half_away, sweep, taps_within
+from opweave.ops.regions import Listed, Side, bin_numbers, sweep, taps_within
 from opweave.ops.sampling import Images, Tap
 
 _LEAST_SIDE = 0.1

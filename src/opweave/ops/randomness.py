@@ -18,7 +18,7 @@ KEY = "random#key"
 ENTROPY = "random#entropy"
 """The variable for a key that only the ops without seeds use. Without it they make their own."""
 
-_WORD = 0xFFFFFFFF
+WORD = 0xFFFFFFFF
 _UNIFORM_TYPES = "i32", "i64", "f16", "bf16", "f32", "f64"
 
 
@@ -27,13 +27,13 @@ def philox(counter: list[Any], key: list[Any]) -> list[Array]:
     for _ in range(10):
         first, second = counter[0] * 0xD2511F53, counter[2] * 0xCD9E8D57
         high = (second >> 32) ^ counter[1] ^ key[0], (first >> 32) ^ counter[3] ^ key[1]
-        counter = [word & _WORD for word in (high[0], second, high[1], first)]
-        key = [(key[0] + 0x9E3779B9) & _WORD, (key[1] + 0xBB67AE85) & _WORD]
+        counter = [word & WORD for word in (high[0], second, high[1], first)]
+        key = [(key[0] + 0x9E3779B9) & WORD, (key[1] + 0xBB67AE85) & WORD]
     return counter
 
 
 def _halves(seed: int) -> list[int]:
-    return [seed & _WORD, (seed >> 32) & _WORD]
+    return [seed & WORD, (seed >> 32) & WORD]
 
 
 def _fraction(k: Kernels, bits: Array, digits: int, dtype: DType) -> Array:
@@ -99,7 +99,7 @@ class RandomUniform(Random):
     def infer(self, output_shape: TensorType, *ends: TensorType) -> TensorType:
         output_shape.expect("output_shape", "integer", rank=1)
         wanted = dtypes.name(self.output_type)
-        if dtypes.name(self.output_type) not in _UNIFORM_TYPES:
+        if wanted not in _UNIFORM_TYPES:
             allowed = ", ".join(_UNIFORM_TYPES)
             raise ValidationError(f"output_type must be one of {allowed}, but is {wanted}")
         for role, end in zip(self.settings, ends, strict=True):
@@ -128,7 +128,7 @@ class RandomUniform(Random):
     def _words(self, k: Kernels, count: int) -> Array:
         if self.alignment == "tensorflow" or not self._follows_seeds(k):
             return super()._words(k, count)
-        twister = np.random.RandomState(self.global_seed & _WORD)
+        twister = np.random.RandomState(self.global_seed & WORD)
         return k.from_host(twister.randint(0, 2**32, count, np.uint32).astype(np.int64))
 
     def _reals(self, k: Kernels, count: int, low: Array, high: Array) -> Array:
@@ -148,7 +148,7 @@ class RandomUniform(Random):
         if self.alignment == "tensorflow":
             bits = (words[1::2] << 32) | words[::2]
         else:
-            bits = k.xp.where(high <= _WORD, words[:count], (words[::2] << 32) | words[1::2])
+            bits = k.xp.where(high <= WORD, words[:count], (words[::2] << 32) | words[1::2])
         return _unsigned_remainder(k, bits, span) + low
 
 

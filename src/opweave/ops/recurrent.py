@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from opweave.errors import ValidationError
-from opweave.ir import Dim, Indices, Limit, Op, Shape, TensorType, common_dtype, dims, register
+from opweave.ir import Dim, Indices, Limit, Op, TensorType, common_dtype, dims, register
 from opweave.kernels import Array, Kernels
+from opweave.ops.expectations import expect_at_least, expect_shape
 
 Activation = Literal["sigmoid", "tanh", "relu", "hardsigmoid"]
 
@@ -63,17 +64,15 @@ class Recurrent(Op):
 
     def _solve(self, inputs: Sequence[TensorType], layouts: dict[str, list[Any]]) -> dict[str, Dim]:
         """Hold each input to its layout, and give the size that each name in them stands for."""
-        if self.hidden_size < 1 or self.clip < 0:
-            raise ValidationError("hidden_size must be positive, and clip must not be negative")
+        expect_at_least(1, self, "hidden_size")
+        expect_at_least(0, self, "clip")
         if len(self.activations) < len(self.usual_activations):
             raise ValidationError(f"needs {len(self.usual_activations)} activations")
         named = {self.input_at(i).name: each for i, each in enumerate(inputs)}
         common_dtype("float", **{role: t for role, t in named.items() if role != "lengths"})
         sizes = dict.fromkeys(("batch", "time", "features"), dims.as_dim(None))
         for role, given in named.items():
-            expected = Shape(sizes.get(axis, axis) for axis in layouts[role])
-            if (merged := given.shape.merge(expected)) is None:
-                raise ValidationError(f"{role} must have shape {expected}, but has {given.shape}")
+            merged = expect_shape(role, given, [sizes.get(axis, axis) for axis in layouts[role]])
             sizes |= {
                 axis: n for axis, n in zip(layouts[role], merged, strict=True) if axis in sizes
             }

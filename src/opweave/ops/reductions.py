@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from opweave.errors import ValidationError
 from opweave.ir import (
     Interval,
     Op,
@@ -15,14 +14,13 @@ from opweave.ir import (
     dims,
     dtypes,
     normalize_axes,
-    normalize_axis,
     register,
 )
 from opweave.kernels import Array, Kernels
 from opweave.ops.arithmetic import Divide
 from opweave.ops.functions import Abs, through_reals
 from opweave.ops.intervals import magnitude, widened
-from opweave.ops.traits import along, is_integer
+from opweave.ops.traits import is_integer
 
 
 class Reduction(Op):
@@ -220,41 +218,3 @@ class ReduceLogicalOr(Selection):
 
     def reduce(self, k: Kernels, data: Array, axes: tuple[int, ...]) -> Array:
         return k.xp.any(data, axis=axes, keepdims=self.keep_dims)
-
-
-@register("CumSum", 0, builder="cum_sum cumsum", since=3)
-class CumSum(Op):
-    """The running sum along `axis`: from the far end if `reverse`, up to each if `exclusive`.
-
-    >>> print(ops.cum_sum([1, 2, 3], 0, exclusive=True).constant)
-    [0 1 3]
-    """
-
-    exclusive: bool = False
-    reverse: bool = False
-
-    signature = "arg=data"
-
-    def infer(self, data: TensorType, axis: TensorType | None = None) -> TensorType:
-        data.expect("data", "numeric")
-        if data.shape.rank == 0:
-            raise ValidationError("data must have at least one axis")
-        if axis is not None:
-            axis.expect_single("axis", "integer")
-            normalize_axis(axis.numbers[0], data.ndim)
-        return data
-
-    def infer_unranked(self, *inputs: TensorType) -> TensorType:
-        return inputs[0]
-
-    def compute(self, k: Kernels, data: Array, axis: Static = (0,)) -> Array:
-        xp, at = k.xp, axis[0] % data.ndim
-        if self.reverse:
-            data = xp.flip(data, axis=at)
-        sums = xp.cumulative_sum(data, axis=at, dtype=data.dtype, include_initial=self.exclusive)
-        sums = sums[along(at, slice(data.shape[at]))]
-        return xp.flip(sums, axis=at) if self.reverse else sums
-
-    def bounds(self, k: Kernels, data: Interval, axis: Static = (0,)) -> Interval:
-        ends = data.map(lambda end: self.compute(k, end, axis))
-        return widened(k, ends, _count(data.lower, axis), self.compute(k, magnitude(k, data), axis))

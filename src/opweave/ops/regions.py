@@ -10,6 +10,7 @@ from opweave.errors import ValidationError
 from opweave.ir import Op, TensorType, common_dtype, register
 from opweave.kernels import Array, Kernels
 from opweave.ops.expectations import expect_shape
+from opweave.ops.functions import half_away
 from opweave.ops.positions import before_first, iota, on_axis, whole_numbers
 from opweave.ops.sampling import Images, Tap, expect_images, linear_taps
 
@@ -75,11 +76,6 @@ def taps_within(k: Kernels, position: Array, size: int) -> list[Tap]:
     inside = (position >= 0) & (position <= size - 1)
     taps = linear_taps(k, position)
     return [Tap(k.xp.where(inside, place, -1.0), weight) for place, weight in taps]
-
-
-def half_away(k: Kernels, x: Array) -> Array:
-    """The nearest whole number, and of two the one further from zero."""
-    return k.xp.sign(x) * k.xp.floor(k.xp.abs(x) + 0.5)
 
 
 class Listed(Pooled):

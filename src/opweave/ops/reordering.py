@@ -5,9 +5,10 @@ from typing import Literal
 from opweave.errors import ValidationError
 from opweave.ir import Indices, Static, TensorType, dims, normalize_axes, normalize_axis, register
 from opweave.kernels import Array, Kernels
+from opweave.ops.convolutions import Convolution
+from opweave.ops.expectations import expect_shape
 from opweave.ops.positions import iota, on_axis, whole_numbers
 from opweave.ops.traits import MovesData
-from opweave.ops.windows import Windowed
 
 
 @register("Roll", 7)
@@ -54,10 +55,7 @@ class ReverseSequence(MovesData):
     def infer(self, data: TensorType, seq_lengths: TensorType) -> TensorType:
         seq_lengths.expect("seq_lengths", "numeric", rank=1)
         batch, _ = normalize_axes([self.batch_axis, self.seq_axis], data.ndim)
-        if not seq_lengths.shape.admits([data.shape[batch]]):
-            raise ValidationError(
-                f"seq_lengths must have shape [{data.shape[batch]}], but has {seq_lengths.shape}"
-            )
+        expect_shape("seq_lengths", seq_lengths, [data.shape[batch]])
         return data
 
     def compute(self, k: Kernels, data: Array, seq_lengths: Indices) -> Array:
@@ -94,10 +92,6 @@ class ShuffleChannels(MovesData):
         return xp.reshape(xp.moveaxis(runs, at, at + 1), shape)
 
 
-class _DilatedWindow(Windowed):
-    dilations: tuple[int, ...]
-
-
 @register("ExtractImagePatches", 3)
 class ExtractImagePatches(MovesData):
     """Stack what lies under each place of a sliding window, in the order row, column, channel.
@@ -129,5 +123,5 @@ class ExtractImagePatches(MovesData):
         return k.xp.moveaxis(patches, -1, 1)
 
     @property
-    def _sliding(self) -> Windowed:
-        return _DilatedWindow(strides=self.strides, dilations=self.rates, auto_pad=self.auto_pad)
+    def _sliding(self) -> Convolution:
+        return Convolution(strides=self.strides, dilations=self.rates, auto_pad=self.auto_pad)

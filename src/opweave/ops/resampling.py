@@ -1,17 +1,34 @@
 """Resize: the ways of resizing that ONNX has and Interpolate lacks."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opweave.errors import ValidationError
-from opweave.ir import Dim, Interval, Static, TensorType, dims, normalize_axes, register
+from opweave.ir import Dim, Interval, Static, TensorType, normalize_axes, register
 from opweave.kernels import Array, Kernels
 from opweave.ops.positions import on_axis
-from opweave.ops.resizing import Interpolate11, Taps, cubic, filter_taps, triangle
+from opweave.ops.resizing import (
+    Interpolate11,
+    Plan,
+    Taps,
+    cubic,
+    filter_taps,
+    scaled_size,
+    triangle,
+)
+
+
+class _Places(NamedTuple):
+    """Where the outputs lie along an axis of the data, which has `size` elements."""
+
+    axis: int
+    size: int
+    centres: NDArray[Any]
+    scale: float
 
 
 @register("Resize")
@@ -55,15 +72,16 @@ class Resize(Interpolate11):
     def compute(  # type: ignore[override]
         self, k: Kernels, data: Array, scales_or_sizes: Static, axes: Static, region: Static = ()
     ) -> Array:
-        settings = (*scales_or_sizes, *region), axes
-        return self._blanked(k, super().compute(k, data, *settings), data.shape, *settings)
+        places = self._places(data.shape, scales_or_sizes, axes, region)
+        result = self._resized(k, data, self._filters(places))
+        return self._blanked(k, result, places) if region else result
 
     def bounds(  # type: ignore[override]
         self, k: Kernels, data: Interval, scales_or_sizes: Static, axes: Static, region: Static = ()
     ) -> Interval | None:
-        settings = (*scales_or_sizes, *region), axes
-        ends = super().bounds(k, data, *settings)
-        return ends and ends.map(lambda end: self._blanked(k, end, data.lower.shape, *settings))
+        places = self._places(data.lower.shape, scales_or_sizes, axes, region)
+        ends = self._resized_bounds(k, data, self._filters(places))
+        return ends.map(lambda end: self._blanked(k, end, places)) if ends and region else ends
 
     @property
     def _keeps_aspect(self) -> bool:
@@ -74,9 +92,7 @@ class Resize(Interpolate11):
             raise ValidationError(f"scales must be positive and finite, but one is {target}")
         if not isinstance(target, float) or target.is_integer():
             return super()._size(size, target)
-        ends = (np.floor(np.float32(n) * np.float32(target)) for n in dims.interval(size))
-        low, high = (int(end) if np.isfinite(end) else math.inf for end in ends)
-        return dims.between(low, high)
+        return scaled_size(size, target)
 
     def _changes(
         self, shape: Sequence[Any], targets: Static, axes: Static
@@ -91,43 +107,37 @@ class Resize(Interpolate11):
         scale = (min if self.aspect == "not_larger" else max)(scale for *_, scale in changes)
         return [(axis, int(shape[axis] * scale + 0.5), scale) for axis, _ in pairs]
 
-    def _plan(self, shape: Sequence[int], targets: Static, axes: Any) -> list[tuple[int, Taps]]:
-        places = self._places(shape, targets, axes)
-        return [(axis, self._filter(at, shape[axis], scale)) for axis, at, scale in places]
-
     def _places(
-        self, shape: Sequence[int], numbers: Static, axes: Static
-    ) -> Iterator[tuple[int, NDArray[Any], float]]:
-        """Each axis that changes, where its outputs lie, and its scale. `numbers` are the scales
-        or sizes, and then the region."""
-        targets, region = numbers[: len(axes)], numbers[len(axes) :]
+        self, shape: Sequence[int], targets: Static, axes: Static, region: Static
+    ) -> list[_Places]:
+        """For each axis that changes."""
+        places = []
         for i, (axis, count, scale) in enumerate(self._changes(shape, targets, axes)):
             size, (start, end) = shape[axis], region[i :: len(axes)] or (0, 1)
             if size == 0 or (count, scale, start, end) == (size, 1, 0, 1):
                 continue
             if region or self.coordinate_transformation_mode == "align_corners":
-                half_way = bool(region) and count == 1
-                steps = np.full(1, 0.5) if half_way else np.arange(count)
-                centres = steps * (end - start) * (size - 1) / max(count - 1, 1) + start * (
-                    size - 1
-                )
+                steps = np.full(1, 0.5) if region and count == 1 else np.arange(count)
+                last = size - 1
+                centres = steps * (end - start) * last / max(count - 1, 1) + start * last
             else:
                 ratio: Any = (np.float32 if self.mode == "nearest" else np.float64)(scale)
                 centres = self._centres(size, count, ratio)
             shift = (size - count / scale) / 2 if self.symmetric and count else 0
-            yield axis, centres + shift, scale
+            places.append(_Places(axis, size, centres + shift, scale))
+        return places
 
-    def _blanked(
-        self, k: Kernels, result: Array, shape: Sequence[int], numbers: Static, axes: Static
-    ) -> Array:
+    def _blanked(self, k: Kernels, result: Array, places: Sequence[_Places]) -> Array:
         """With `outside` wherever the region reaches beyond the data."""
-        if len(numbers) == len(axes):
-            return result
-        for axis, centres, _ in self._places(shape, numbers, axes):
-            beyond = k.from_host((centres < 0) | (centres > shape[axis] - 1))
-            outside = k.like(self.outside, result)
-            result = k.xp.where(on_axis(k, beyond, axis, len(shape)), outside, result)
+        for axis, size, centres, _ in places:
+            beyond = on_axis(
+                k, k.from_host((centres < 0) | (centres > size - 1)), axis, result.ndim
+            )
+            result = k.xp.where(beyond, k.like(self.outside, result), result)
         return result
+
+    def _filters(self, places: Sequence[_Places]) -> Plan:
+        return [(axis, self._filter(centres, size, scale)) for axis, size, centres, scale in places]
 
     def _filter(self, centres: NDArray[Any], size: int, scale: float) -> Taps:
         if self.mode == "nearest" or not centres.size:

@@ -17,8 +17,11 @@ from opweave.ops.traits import is_integer
 Taps: TypeAlias = tuple[NDArray[np.int64], NDArray[np.float64] | None]
 """For each `[output position, tap]`, the input position and its weight; None for a plain copy."""
 
+Plan: TypeAlias = list[tuple[int, Taps]]
+"""Each axis that changes, with its taps."""
 
-def resample(k: Kernels, data: Array, axis: int, taps: Taps) -> Array:
+
+def _resample(k: Kernels, data: Array, axis: int, taps: Taps) -> Array:
     """The weighted sum of `taps` along one axis."""
     sources, weights = taps
     picks = [k.xp.take(data, k.as_index(k.from_host(column)), axis=axis) for column in sources.T]
@@ -56,6 +59,13 @@ def filter_taps(
         totals = weights.sum(axis=1, keepdims=True)
         weights = weights / np.where(totals == 0, 1, totals)
     return np.clip(sources, 0, size - 1), weights
+
+
+def scaled_size(size: Dim, scale: float) -> Dim:
+    """The product in float32, rounded down."""
+    ends = (np.floor(np.float32(n) * np.float32(scale)) for n in dims.interval(size))
+    low, high = (int(end) if np.isfinite(end) else math.inf for end in ends)
+    return dims.between(low, high)
 
 
 class Resizing(Op):
@@ -125,20 +135,26 @@ class Interpolate11(Resizing):
     def compute(
         self, k: Kernels, data: Array, scales_or_sizes: Static, axes: Static | None = None
     ) -> Array:
-        if self.mode != "nearest" and is_integer(k, data):
-            return through_reals(k, lambda x: self.compute(k, x, scales_or_sizes, axes), data)
         data = k.pad(data, self._widths(data.ndim))
-        for axis, taps in self._plan(data.shape, scales_or_sizes, axes):
-            data = resample(k, data, axis, taps)
-        return data
+        return self._resized(k, data, self._plan(data.shape, scales_or_sizes, axes))
 
     def bounds(
         self, k: Kernels, data: Interval, scales_or_sizes: Static, axes: Static | None = None
     ) -> Interval | None:
+        data = data.map(lambda end: k.pad(end, self._widths(end.ndim)))
+        return self._resized_bounds(k, data, self._plan(data.lower.shape, scales_or_sizes, axes))
+
+    def _resized(self, k: Kernels, data: Array, plan: Plan) -> Array:
+        if self.mode != "nearest" and is_integer(k, data):
+            return through_reals(k, lambda reals: self._resized(k, reals, plan), data)
+        for axis, taps in plan:
+            data = _resample(k, data, axis, taps)
+        return data
+
+    def _resized_bounds(self, k: Kernels, data: Interval, plan: Plan) -> Interval | None:
         if self.mode != "nearest" and is_integer(k, data.lower):
             return None
-        data = data.map(lambda end: k.pad(end, self._widths(end.ndim)))
-        for axis, taps in self._plan(data.lower.shape, scales_or_sizes, axes):
+        for axis, taps in plan:
             data = _resampled_bounds(k, data, axis, taps)
         return data
 
@@ -153,14 +169,9 @@ class Interpolate11(Resizing):
             return target  # type: ignore[no-any-return]
         if target.is_integer():
             return size * int(target)
-        # In float32 and with a nudge, as OpenVINO has it: 10 * 0.7 must come to 7.
-        ends = (np.floor(np.float32(n) * np.float32(target + 1e-6)) for n in dims.interval(size))
-        low, high = (int(end) if np.isfinite(end) else math.inf for end in ends)
-        return dims.between(low, high)
+        return scaled_size(size, target + 1e-6)  # OpenVINO's nudge: 10 * 0.7 must come to 7
 
-    def _plan(
-        self, shape: Sequence[int], targets: Static, axes: Static | None
-    ) -> list[tuple[int, Taps]]:
+    def _plan(self, shape: Sequence[int], targets: Static, axes: Static | None) -> Plan:
         by_size = self.shape_calculation_mode == "sizes"
         changes = []
         resized = normalize_axes(range(len(shape)) if axes is None else axes, len(shape))
@@ -232,10 +243,10 @@ class Interpolate11(Resizing):
 def _resampled_bounds(k: Kernels, data: Interval, axis: int, taps: Taps) -> Interval:
     sources, weights = taps
     if weights is None:
-        return data.map(lambda end: resample(k, end, axis, taps))
+        return data.map(lambda end: _resample(k, end, axis, taps))
 
     def apply(x: Array, part: NDArray[Any]) -> Array:
-        return resample(k, x, axis, (sources, part))
+        return _resample(k, x, axis, (sources, part))
 
     rising, falling = np.maximum(weights, 0), np.minimum(weights, 0)
     lower = apply(data.lower, rising) + apply(data.upper, falling)

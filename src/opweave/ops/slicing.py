@@ -38,9 +38,8 @@ class Span(NamedTuple):
                 return low if dims.upper(index) <= -_FAR else dims.maximum(index + size, low)
             return dims.between(dims.lower(low), dims.upper(high))
 
-        distance = (place(self.stop, last) - place(self.start, first)) * (
-            1 if self.step > 0 else -1
-        )
+        start, stop = place(self.start, first), place(self.stop, last)
+        distance = stop - start if self.step > 0 else start - stop
         length = dims.ceil_divide(dims.maximum(distance, 0), abs(self.step))
         return dims.merge(length, dims.between(0, dims.upper(size))) or 0
 

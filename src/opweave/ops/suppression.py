@@ -9,7 +9,8 @@ from opweave.kernels import Array, Kernels
 from opweave.ops.overlaps import Boxes, Overlap, upright_overlap
 from opweave.ops.positions import count_true, iota, pick
 
-_SHORTLIST = 256
+# Under a trace, this many boxes or more get a second, shorter contest for when few are eligible.
+_MANY = 256
 
 
 class Survivors(NamedTuple):
@@ -100,10 +101,10 @@ def among_the_best(
     needed = xp.max(count_true(k, scores > -math.inf))
     if k.is_known(needed):
         return Survivors(*among(min(count, int(k.to_host(needed)))))
-    if count < 4 * _SHORTLIST:
+    if count < _MANY:
         return Survivors(*among(count))
-    few, many = (functools.partial(among, each) for each in (_SHORTLIST, count))
-    return Survivors(*k.branch(needed <= _SHORTLIST, few, many))
+    shortlist = min(count // 4, _MANY)
+    return Survivors(*k.branch(needed <= shortlist, lambda: among(shortlist), lambda: among(count)))
 
 
 class _Contest(NamedTuple):

@@ -117,11 +117,12 @@ class CTCLoss(Op):
         # A path runs through states: a blank, the first label, a blank, the second, and so on.
         state = iota(k, 2 * labels.shape[1] + 1)
         spoken = xp.take(k.pad(labels, [(0, 0), (0, 1)]), state // 2, axis=1)
-        stays = skips = state % 2 == 1
-        spoken = xp.where(skips, spoken, blank)
+        is_label = state % 2 == 1
+        spoken = xp.where(is_label, spoken, blank)
+        # Whether a path may stay in a state, and whether it may skip the blank before it.
+        stays, skips = ~is_label | self.ctc_merge_repeated, is_label
         if self.ctc_merge_repeated:
-            skips = skips & (spoken != k.pad(spoken, [(0, 0), (2, -2)]))
-        stays = ~stays | self.ctc_merge_repeated
+            skips = is_label & (spoken != k.pad(spoken, [(0, 0), (2, -2)]))
 
         def step(carry: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
             (here,), (gain, running) = carry, row

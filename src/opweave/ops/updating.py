@@ -16,14 +16,13 @@ from opweave.ir import (
     Static,
     TensorType,
     common_dtype,
-    dims,
     dtypes,
     normalize_axes,
     normalize_axis,
     register,
 )
 from opweave.kernels import Array, Kernels
-from opweave.ops.indexing import index_limit, wrapped
+from opweave.ops.indexing import expect_to_fit, index_limit, wrapped
 from opweave.ops.positions import iota, on_axis
 from opweave.ops.scattering import scatter_rows
 from opweave.ops.slicing import Slice
@@ -99,11 +98,7 @@ class ScatterElementsUpdate3(AlongAxis):
 
     def _updates(self, data: TensorType, indices: TensorType, axis: int) -> Shape:
         indices.expect("indices", rank=data.ndim)
-        for i, (have, need) in enumerate(zip(data.shape, indices.shape, strict=True)):
-            if i != axis and dims.upper(have) < dims.lower(need):
-                raise ValidationError(
-                    f"indices {indices.shape} must fit in data {data.shape} off axis {axis}"
-                )
+        expect_to_fit(indices, data, axis)
         return indices.shape
 
     def limits(self, data: TensorType, *others: TensorType) -> list[Limit]:

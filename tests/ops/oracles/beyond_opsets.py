@@ -1,12 +1,14 @@
 """Oracles for the ops that ONNX needs and OpenVINO lacks."""
 
+import math
+
 import numpy as np
 import scipy.linalg
 import scipy.special
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from opweave.ops import multiplying, near_zero, resampling, reshaping
+from opweave.ops import accumulation, arithmetic, functions, matrices, resampling, reshaping
 from tests.ops.oracles import instead_of_openvino
 
 WHY = "it has no such op"
@@ -19,12 +21,12 @@ def by_onnx(operator, inputs, **attributes):
     return ReferenceEvaluator(node).run(None, dict(zip(names, inputs, strict=True)))[0]
 
 
-@instead_of_openvino(near_zero.Expm1, near_zero.Log1p, why=WHY)
+@instead_of_openvino(functions.Expm1, functions.Log1p, why=WHY)
 def near_zero_function(op, data):
     return getattr(scipy.special, op.name.lower())(data.astype(np.float64))
 
 
-@instead_of_openvino(multiplying.CumProd, why=WHY)
+@instead_of_openvino(accumulation.CumProd, why=WHY)
 def cumulative_product(op, data, axis):
     rows = np.moveaxis(data if data.dtype.kind in "iu" else data.astype(np.float64), axis.item(), 0)
     products = np.ones_like(rows)
@@ -34,7 +36,7 @@ def cumulative_product(op, data, axis):
     return np.moveaxis(products, 0, axis.item())
 
 
-@instead_of_openvino(multiplying.Determinant, why=WHY)
+@instead_of_openvino(matrices.Determinant, why=WHY)
 def determinant(op, data):
     return np.array([scipy.linalg.eigvals(each.astype(np.float64)).prod().real for each in data])
 
@@ -60,3 +62,8 @@ def resize(op, data, targets, axes, region=None):
         keep_aspect_ratio_policy=op.aspect,
         extrapolation_value=op.outside,
     )
+
+
+@instead_of_openvino(arithmetic.Atan2, why=WHY)
+def atan2(op, a, b):
+    return np.vectorize(math.atan2, otypes=[float])(a.astype(float), b.astype(float))

@@ -7,7 +7,7 @@ import scipy.ndimage
 
 from opweave.conformance import OpCase
 from opweave.ir import dtypes
-from opweave.ops import normalization, reductions, sorting
+from opweave.ops import accumulation, normalization, reductions, sorting
 from tests.ops.oracles import has_nan, instead_of_openvino, is_empty, is_finite, on_integers
 
 
@@ -43,13 +43,13 @@ def integer_length(op, data, axes):
     return np.sqrt(np.sum(data.astype(np.float64) ** 2, **along(op, axes)))
 
 
-@instead_of_openvino(reductions.CumSum, why="it can crash on empty data", when=is_empty)
+@instead_of_openvino(accumulation.CumSum, why="it can crash on empty data", when=is_empty)
 def empty_sum(op, data, axis=0):
     return np.cumsum(data, axis)
 
 
 @instead_of_openvino(
-    reductions.CumSum,
+    accumulation.CumSum,
     why="its factory does not supply the default axis",
     when=lambda case: len(case.arrays) == 1,
 )

@@ -6,10 +6,10 @@ import numpy as np
 import opweave as ow
 from opweave import ops
 from opweave.conformance import OpCase
+from opweave.ops.binarized import BinaryConvolution
 from opweave.ops.convolutions import Convolution
 from opweave.ops.minifloats import FakeConvert
 from opweave.ops.randomness import Multinomial
-from opweave.ops.unusual_convolutions import BinaryConvolution
 from tests.ops.oracles import NO_TRUE_GRADIENT, instead_of_openvino, is_empty, is_finite
 
 NO_TRUE_GRADIENT[FakeConvert] = "it passes straight through the rounding"

@@ -4,21 +4,21 @@ import numpy as np
 
 from opweave.conformance.case import OpCase
 from opweave.conformance.generators import OpDraw, generates
-from opweave.ops import multiplying, near_zero, resampling, reshaping
+from opweave.ops import accumulation, functions, matrices, resampling, reshaping
 
 
-@generates(near_zero.Log1p)
+@generates(functions.Log1p)
 def log1p(draw: OpDraw) -> OpCase:
     return draw.case(draw.uniform(draw.dtype("float"), draw.shape(), -0.9, 3))
 
 
-@generates(multiplying.CumProd)
+@generates(accumulation.CumProd)
 def cumulative_product(draw: OpDraw) -> OpCase:
     data = draw.tensor("numeric", min_rank=1)
     return draw.case(data, draw.axis(data.ndim))
 
 
-@generates(multiplying.Determinant)
+@generates(matrices.Determinant)
 def determinant(draw: OpDraw) -> OpCase:
     side = draw.integer(1, 3)
     return draw.case(draw.uniform(draw.dtype("float"), [draw.integer(0, 2), side, side], -2, 2))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from opweave.conformance.case import OpCase
 from opweave.conformance.generators import OpDraw, generates
 from opweave.ir import dtypes
-from opweave.ops import adaptive_pooling, contraction, fourier, representation, response
+from opweave.ops import adaptive_pooling, contraction, fourier, normalization, representation
 
 
 @generates(contraction.Einsum)
@@ -69,7 +69,7 @@ def adaptive_pool(draw: OpDraw) -> OpCase:
     return draw.case(data, draw.integers(rank, 1, 4), index_element_type=index_type)
 
 
-@generates(response.GRN)
+@generates(normalization.GRN)
 def grn(draw: OpDraw) -> OpCase:
     return draw.case(draw.tensor("float", min_rank=2), bias=draw.choice([1.0, 0.001]))
 

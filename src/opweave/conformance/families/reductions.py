@@ -2,7 +2,7 @@
 
 from opweave.conformance.case import OpCase
 from opweave.conformance.generators import OpDraw, generates
-from opweave.ops import normalization, reductions, sorting
+from opweave.ops import accumulation, normalization, reductions, sorting
 
 
 @generates(reductions.Reduction)
@@ -12,7 +12,7 @@ def reduction(draw: OpDraw) -> OpCase:
     return draw.case(data, axes[0] if len(axes) == 1 and draw.one_in(2) else axes)
 
 
-@generates(reductions.CumSum)
+@generates(accumulation.CumSum)
 def cumulative_sum(draw: OpDraw) -> OpCase:
     data = draw.tensor("numeric", min_rank=1)
     return draw.case(data) if draw.one_in(4) else draw.case(data, draw.axis(data.ndim))

@@ -8,7 +8,7 @@ import numpy as np
 from opweave.conformance.case import OpCase
 from opweave.conformance.generators import OpDraw, generates
 from opweave.ir import dtypes
-from opweave.ops import columns, inversion, minifloats, randomness, unusual_convolutions
+from opweave.ops import binarized, columns, deformable, matrices, minifloats, randomness
 from opweave.ops.convolutions import Convolution
 
 
@@ -47,7 +47,7 @@ def fake_convert(draw: OpDraw) -> OpCase:
     return draw.case(data, scale, *shift, destination_type=draw.choice(["f8e4m3", "f8e5m2"]))
 
 
-@generates(inversion.Inverse)
+@generates(matrices.Inverse)
 def inverse(draw: OpDraw) -> OpCase:
     dtype, size = draw.dtype("float"), draw.integer(1, 4)
     # Far from singular, with the large entries off the diagonal so that rows must be exchanged.
@@ -76,7 +76,7 @@ def col2im(draw: OpDraw) -> OpCase:
     return draw.case(data, *draw.index_array([sizes, sides]), **sweep)
 
 
-@generates(unusual_convolutions.DeformableConvolution1)
+@generates(deformable.DeformableConvolution1)
 def deformable_convolution(draw: OpDraw) -> OpCase:
     sides, sizes, places, sweep = _sweep(draw)
     dtype, batch, (group, parts) = draw.dtype("float"), draw.size(2), draw.integers(2, 1, 2)
@@ -91,7 +91,7 @@ def deformable_convolution(draw: OpDraw) -> OpCase:
     return draw.case(*inputs, group=group, deformable_group=parts, **sweep)
 
 
-@generates(unusual_convolutions.BinaryConvolution)
+@generates(binarized.BinaryConvolution)
 def binary_convolution(draw: OpDraw) -> OpCase:
     sides, sizes, _, sweep = _sweep(draw)
     channels, rng = draw.size(3) or 1, draw.rng()

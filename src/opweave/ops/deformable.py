@@ -1,22 +1,18 @@
-"""Convolutions whose taps move, and convolutions of signs."""
+"""Convolutions whose taps move."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
 
-import numpy as np
-
-from opweave import ops
 from opweave.errors import ValidationError
-from opweave.ir import Composite, Indices, Shape, TensorType, common_dtype, dims, dtypes, register
+from opweave.ir import Shape, TensorType, common_dtype, dims, register
 from opweave.kernels import Array, Kernels, Window
-from opweave.ops.convolutions import Convolution
+from opweave.ops.expectations import expect_shape
 from opweave.ops.positions import iota, on_axis
 from opweave.ops.sampling import Images, Tap, expect_images, linear_taps
 from opweave.ops.windows import Windowed, channels_last
 
 
-def clamped_taps(k: Kernels, position: Array, size: Array | int, real: Array) -> list[Tap]:
+def _clamped_taps(k: Kernels, position: Array, size: Array | int, real: Array) -> list[Tap]:
     """Linear taps at the nearest position within the image, which read zeros unless `real`."""
     xp, last = k.xp, k.like(size - 1, position)
     taps = linear_taps(k, xp.where(position >= last, last, k.clip(position, 0, None)))
@@ -63,9 +59,9 @@ class DeformableConvolution1(Windowed):
             )
         places = self.positions(sizes, self.window(sizes, taps))
         for role, each, numbers in ("offsets", offsets, 2), ("mask", mask, 1):
-            expected = Shape([batch, self.deformable_group * numbers * Shape(taps).size, *places])
-            if each and not each.shape.admits(expected):
-                raise ValidationError(f"{role} must have shape {expected}, but has {each.shape}")
+            if each:
+                depth = self.deformable_group * numbers * Shape(taps).size
+                expect_shape(role, each, [batch, depth, *places])
         return data.with_shape([batch, outputs, *places])
 
     def infer_unranked(self, *inputs: TensorType) -> TensorType:
@@ -110,7 +106,7 @@ class DeformableConvolution1(Windowed):
         position = k.cast(still - window.padding[axis][0], k.element_type(offset)) + offset
         if getattr(self, "bilinear_interpolation_pad", False):
             return linear_taps(k, position)
-        return clamped_taps(k, position, size, (position >= 0) & (position < size))
+        return _clamped_taps(k, position, size, (position >= 0) & (position < size))
 
 
 @register("DeformableConvolution", 8)
@@ -136,54 +132,3 @@ class DeformableConvolution8(DeformableConvolution1):
     ) -> Array:
         inputs = data, offsets, filters, mask
         return self._through_channels_last(k, *(each for each in inputs if each is not None))
-
-
-@register("BinaryConvolution", 1)
-class BinaryConvolution(Composite):
-    """Convolve signs: in `data` and in the integers of `filters`, 0 stands for -1 and 1 for 1.
-
-    Padding counts as `pad_value`. The gradient of `data` passes straight through. As in OpenVINO's
-    runtime, `u1` filters start at the lowest bit of each byte, unlike any other `u1` constant.
-
-    >>> bits, filters = [[[[1.0, 0.0, 0.0]]]], [[[[1, 0]]]]
-    >>> signs = ops.binary_convolution(bits, filters, [1, 1], [0, 0], [0, 0], [1, 1])
-    >>> print(ow.evaluate(ow.Graph([], [signs]))[0])
-    [[[[2. 0.]]]]
-    """
-
-    strides: tuple[int, ...]
-    pads_begin: tuple[int, ...]
-    pads_end: tuple[int, ...]
-    dilations: tuple[int, ...]
-    mode: Literal["xnor-popcount"] = "xnor-popcount"
-    pad_value: float = 0.0
-    auto_pad: Literal["explicit", "notset", "valid", "same_upper", "same_lower"] = "explicit"
-
-    def infer(self, data: TensorType, filters: TensorType) -> TensorType:
-        data.expect("data", "numeric", rank=4)
-        filters.expect("filters", "integer or boolean", rank=4)
-        if (
-            dtypes.name(filters.dtype) == "u1"
-            and filters.shape.is_static
-            and math.prod(filters.shape.static) % 8
-        ):
-            raise ValidationError(f"packed filters must fill whole bytes, but are {filters}")
-        return self._convolution.infer(data, filters.with_dtype(data.dtype))
-
-    def expand(self, data: Any, filters: Indices) -> Any:
-        real = data.dtype if dtypes.is_float(data.dtype) else dtypes.f32
-        signs = ops.fake_quantize(ops.convert(data, real), -0.5, 1.5, -1.0, 1.0, levels=2)
-        widths = self._convolution.window(data.shape[2:], filters.shape[2:]).widths
-        before, after = np.array([widths[0], widths[-1], *widths[1:-1]]).T
-        signs = ops.pad(signs, before, after, "constant", self.pad_value)
-        weights = ops.convert(ops.convert(filters, np.bool_), real) * 2 - 1
-        if dtypes.name(filters.dtype) == "u1":
-            in_order = ops.gather(ops.reshape(weights, [-1, 8]), np.arange(8)[::-1], 1)
-            weights = ops.reshape(in_order, ops.shape_of(weights))
-        sums = ops.convolution(signs, weights, self.strides, dilations=self.dilations)
-        return ops.convert(sums, data.dtype)
-
-    @property
-    def _convolution(self) -> Convolution:
-        names = Convolution().attributes
-        return Convolution(**{name: getattr(self, name) for name in names})
