@@ -1,6 +1,7 @@
 """`opweave conformance` and `opweave compare`, as a user runs them."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -33,6 +34,29 @@ def test_a_run_fails_until_its_failures_are_known(command):
     status, text = command(*run, "--output=first")
     assert (status, "Abs-0 f64: output 0" in text) == (1, True)
     assert command(*run, "--known=first/failures.txt")[0] == 0
+
+
+def test_a_run_does_not_overwrite_the_failures_that_it_is_held_to(command):
+    Path("failures.txt").write_text("Abs-0 f32 differs\n")
+    status, text = command("conformance", "--backend=numpy", "--known=failures.txt", "--output=.")
+    assert (status, "give --known a copy" in text) == (2, True)
+    assert Path("failures.txt").read_text() == "Abs-0 f32 differs\n"
+
+
+def test_ops_are_named_as_they_are_for_explain(command):
+    options = "--backend=numpy", "--dtypes=f32", "--examples=1", "--timeout=inf"
+    text = command("conformance", "--ops=gather_nd,gather-7", *options)[1]
+    assert re.findall(r"Gather\S+", text) == ["Gather-7", "GatherND-5", "GatherND-8"]
+
+
+def test_openvino_runs_a_stateful_model_from_its_initial_state(command):
+    pytest.importorskip("openvino")
+    x = ops.parameter([1], name="x")
+    total = ops.read_value(np.float32([40]), "total") + x
+    ow.save(ow.Graph([x], {"y": total}, sinks=[ops.assign(total, "total")]), "m.xml")
+    np.save("x.npy", [2.0])
+    assert command("run", "m.xml", "--backend=openvino", "--input=x.npy", "--output=y.npz")[0] == 0
+    assert dict(np.load("y.npz")) == {"y": [42]}
 
 
 def test_compare_exits_with_0_on_agreement(command):

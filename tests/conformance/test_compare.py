@@ -68,12 +68,14 @@ def test_small_numbers_and_nan_are_not_passed_over():
     assert compare(graph, numpy_backend, [[np.nan, np.inf]]).agrees
 
 
-def test_a_fault_that_asking_for_tensors_hides_is_still_found():
+def test_a_fault_that_asking_for_tensors_hides_is_still_found(tmp_path):
     def fusing(graph):
         return (rounding if len(graph.outputs) == 2 else numpy_backend)(graph)
 
-    first = compare(network(), fusing).first
-    assert (first.name, first.verdict) == ("y", "fused")
+    result = compare(network(), fusing)
+    assert (result.first.name, result.first.verdict) == ("y", "fused")
+    with pytest.raises(ow.ValidationError, match="alone, its layer agrees"):
+        result.cut(tmp_path)
 
 
 def test_a_wrong_shape_is_a_difference():
@@ -94,6 +96,14 @@ def test_the_layer_can_be_cut_out_whatever_its_name(tmp_path, capsys):
     ]
     with pytest.raises(ow.ValidationError, match="only a layer that differs"):
         result.cut(tmp_path, "scaled")
+
+
+def test_names_act_on_no_terminal_and_no_formula():
+    graph = network("$a$\x1b[2J")
+    result = compare(ow.Graph(graph.inputs, graph.outputs, name="\x1b[2J\n"), rounding)
+    assert [line.isprintable() for line in repr(result).split("\n")] == [True, True]
+    assert "\x1b" not in result._repr_html_()
+    assert "mathjax_ignore" in result._repr_html_()
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])

@@ -110,6 +110,10 @@ def test_a_name_stays_text(name):
     assert name[:12] in str(pages[-1])
 
 
+def test_backticks_in_a_name_are_not_taken_for_code():
+    assert "stand in for '`a`'" in ow.explain(ops.relu(ops.parameter([1], name="`a`"))).html()
+
+
 def test_without_the_layout_package_its_install_command_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     with pytest.raises(ow.UnsupportedError, match="pip install 'pygraphviz>=2'"):

@@ -1,18 +1,14 @@
-"""Arrays in files, as the command line takes and gives them."""
+"""The arrays that `--input` names."""
 
-import tokenize
-import zipfile
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from opweave.errors import EvaluationError, FormatError
-from opweave.formats.atomic import replacing
-from opweave.ir import Graph, dtypes
+from opweave.errors import EvaluationError
+from opweave.formats.arrays import load_arrays
+from opweave.ir import Graph
 
 
 def read_inputs(graph: Graph, specs: Sequence[str]) -> dict[str, NDArray[Any]]:
@@ -26,7 +22,7 @@ def read_inputs(graph: Graph, specs: Sequence[str]) -> dict[str, NDArray[Any]]:
             raise EvaluationError(
                 f"there is no input {spec.partition('=')[0]!r}; the inputs are {names}"
             )
-        loaded = _load(Path(spec if name is None else spec[len(name) + 1 :]))
+        loaded = load_arrays(Path(spec if name is None else spec[len(name) + 1 :]))
         if isinstance(loaded, dict) and name is None:
             arrays |= loaded
         elif isinstance(loaded, dict):
@@ -38,28 +34,3 @@ def read_inputs(graph: Graph, specs: Sequence[str]) -> dict[str, NDArray[Any]]:
         else:
             arrays[name or names[0]] = loaded
     return arrays
-
-
-def _load(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
-    try:
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return loaded
-            # An archive may hold other files too, such as those that macOS adds.
-            return {name: each for name, each in loaded.items() if isinstance(each, np.ndarray)}
-    except MemoryError as error:
-        raise FormatError(f"{path}: its header asks for too much: {error}") from None
-    except (ValueError, EOFError, tokenize.TokenError, zipfile.BadZipFile, zlib.error):
-        raise FormatError(f"{path}: not a .npy or .npz file of numbers") from None
-
-
-def write_outputs(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
-    """A .npz file. Types that NumPy cannot store, such as bfloat16, are widened."""
-    # Not `savez`, whose own keywords would clash with outputs named "file" or "allow_pickle".
-    with replacing(path) as (file,), zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            if array.dtype.type.__module__ != "numpy":
-                array = array.astype(np.float32 if dtypes.is_float(array.dtype) else np.int8)
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)

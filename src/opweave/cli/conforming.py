@@ -1,17 +1,19 @@
 """`opweave conformance`."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 from rich import box
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 from rich.text import Text
 
-from opweave.display.terminal import plain
+from opweave.cli import options
+from opweave.display.accounts import find_op
+from opweave.display.terminal import plain, say, show
 from opweave.ir import Op
 
 if TYPE_CHECKING:
@@ -26,36 +28,54 @@ _MARKS = {
 _FAILURES_LISTED = 10
 
 
+@click.command()
+@click.option(
+    "--backend", metavar="NAME", required=True, help="strict, torch, jax, openvino, or any other."
+)
+@click.option("--ops", metavar="Tile,Gather-8", multiple=True, help="All by default.")
+@click.option("--dtypes", metavar="f32,i64", multiple=True, help="All by default.")
+@options.seed
+@click.option(
+    "--examples", metavar="N", type=click.IntRange(min=1), default=100, help="Cases for each op."
+)
+@click.option(
+    "--known", metavar="FILE", type=options.PATH, help="Failures that do not fail the run."
+)
+@click.option(
+    "--output",
+    metavar="FOLDER",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="conformance-report",
+    help="For the page, the JSON and the scripts.",
+)
+@click.option("--pedantic", is_flag=True, help="Also check what the specification leaves open.")
+@click.option(
+    "--timeout", metavar="SECONDS", type=float, default=30, help="After which a case has hung."
+)
 def conformance(
-    backend: Annotated[str, typer.Option(help="strict, torch, jax, openvino, or any other.")],
-    ops: Annotated[
-        list[str] | None, typer.Option(metavar="Tile,Gather-8", help="All by default.")
-    ] = None,
-    dtypes: Annotated[
-        list[str] | None, typer.Option(metavar="f32,i64", help="All by default.")
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
-    examples: Annotated[int, typer.Option(min=1, help="Cases for each op.")] = 100,
-    known: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Failures that do not fail the run.")
-    ] = None,
-    output: Annotated[
-        Path, typer.Option(metavar="FOLDER", help="For the JSON, the page and the scripts.")
-    ] = Path("conformance-report"),
-    pedantic: Annotated[
-        bool, typer.Option("--pedantic", help="Also check what the specification leaves open.")
-    ] = False,
-    timeout: Annotated[float, typer.Option(help="Seconds after which a case has hung.")] = 30,
+    backend: str,
+    ops: Sequence[str],
+    dtypes: Sequence[str],
+    seed: int,
+    examples: int,
+    known: Path | None,
+    output: Path,
+    pedantic: bool,
+    timeout: float,
 ) -> None:
-    """Test a backend on every op and type. Exits with 1 if a failure is not a known one."""
+    """Test a backend on every op and type.
+
+    Exits with 1 if a failure is not a known one.
+    """
     from opweave.conformance import run  # which the other commands need not wait for
 
-    if output.exists() and not output.is_dir():
-        raise typer.BadParameter("it must be a folder", param_hint="--output")
+    # Otherwise a new failure would fail one run, and be a known one in the next.
+    if known is not None and known.resolve() == (output / "failures.txt").resolve():
+        raise click.UsageError(f"this run overwrites {known}; give --known a copy of it")
     report = run(
         backend,
-        _words(ops),
-        _words(dtypes),
+        [_as_selection(name) for name in _words(ops)] if ops else None,
+        _words(dtypes) if dtypes else None,
         seed=seed,
         examples=examples,
         known=known or (),
@@ -64,26 +84,39 @@ def conformance(
         track=_with_progress,
     )
     report.save(output)
-    console = Console()
-    console.print(_matrix(report))
+    show(_matrix(report))
     for cell, finding in report.new_failures[:_FAILURES_LISTED]:
-        console.print(plain(f"{cell.op} {cell.dtype}: {finding.message}"), soft_wrap=True)
-    if refused := [] if report.ok or report.failures else report.cells[0].refusals:
-        console.print(plain(f"Nothing could be tested: {refused[0]}"), soft_wrap=True)
-    console.print(plain(f"{report}. See {output / 'report.html'}"), soft_wrap=True)
-    raise typer.Exit(0 if report.ok else 1)
+        say(f"{cell.op} {cell.dtype}: {finding.message}")
+    if unlisted := len(report.new_failures[_FAILURES_LISTED:]):
+        say(f"... and {unlisted:,} more")
+    if not report.ok and not report.failures:
+        say(f"Nothing could be tested: {report.cells[0].refusals[0]}")
+    say(f"{report}. See {output / 'report.html'}")
+    sys.exit(0 if report.ok else 1)
 
 
-def _words(options: list[str] | None) -> list[str] | None:
-    return None if options is None else " ".join(options).replace(",", " ").split()
+def _words(lists: Sequence[str]) -> list[str]:
+    return " ".join(lists).replace(",", " ").split()
+
+
+def _as_selection(name: str) -> str:
+    """From any spelling that `explain` takes. Without a version, it stands for all of them."""
+    op = find_op(name)
+    return op.label() if "-" in name else op.name
 
 
 def _with_progress(ops: list[type[Op]]) -> Iterator[type[Op]]:
+    from rich import progress  # slow to import
+
     console = Console(stderr=True)
-    text, *rest = Progress.get_default_columns()
-    columns = *rest, MofNCompleteColumn(), text
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
+    with progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        "{task.description}",
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task("")
         for op in bar.track(ops, task_id=task):
@@ -93,10 +126,10 @@ def _with_progress(ops: list[type[Op]]) -> Iterator[type[Op]]:
 
 def _matrix(report: "Report") -> Table:
     def mark(cell: "Cell | None") -> Text:
-        letter, style = _MARKS[cell.status] if cell else ("", "")
-        return (
-            Text(letter.lower(), "dim") if cell and report.is_excused(cell) else Text(letter, style)
-        )
+        if cell is None:
+            return Text()
+        letter, style = _MARKS[cell.status]
+        return Text(letter.lower(), "dim") if report.is_excused(cell) else Text(letter, style)
 
     legend = "  ".join(f"{letter} {status}" for status, (letter, _) in _MARKS.items())
     matrix = Table(
@@ -105,7 +138,7 @@ def _matrix(report: "Report") -> Table:
         box=box.SIMPLE_HEAD,
         show_edge=False,
         padding=0,
-        caption=legend + "  d, c known" * bool(report.known),
+        caption=f"{legend}  d, c known" if report.known else legend,
         min_width=len(legend),
     )
     for op, cells in report.rows().items():

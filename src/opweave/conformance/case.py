@@ -6,6 +6,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from opweave.ir import Graph, Op, Parameter, constant
+from opweave.runtime.state import stateless
+
+
+def first_call(graph: Graph) -> Graph:
+    """The graph as another runtime can take it: with each variable at its initial value."""
+    pure = stateless(graph.fallback or graph).first
+    return Graph(pure.inputs, pure.outputs[: len(graph.outputs)])
 
 
 class Case:

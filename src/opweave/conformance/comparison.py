@@ -147,7 +147,7 @@ class Comparison:
     def __repr__(self) -> str:
         subject = f"{one_line(self.model)} against {name_of(self.backend)}"
         if (first := self.first) is None:
-            return f"{subject}: all {len(self.layers)} tensors agree."
+            return f"{subject}: all tensors agree ({len(self.layers)} compared)."
         counts = Counter(layer.verdict for layer in self.layers if layer.verdict != "agrees")
         kinds = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
         return (

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opweave.conformance.backends import Trace
-from opweave.conformance.case import Case
+from opweave.conformance.case import Case, first_call
 from opweave.conformance.comparison import Comparison, Deviation, Layer, Verdict
 from opweave.conformance.target import Target
 from opweave.errors import Error, EvaluationError, ValidationError
@@ -24,7 +24,6 @@ from opweave.runtime import evaluate
 from opweave.runtime.arguments import conformed, in_order
 from opweave.runtime.backends import Backend
 from opweave.runtime.sampling import random_inputs
-from opweave.runtime.state import stateless
 
 Arrays = Mapping[Value, NDArray[Any]]
 
@@ -57,8 +56,7 @@ def compare(
     path = None if isinstance(model, Graph) else Path(model)
     loaded = model if isinstance(model, Graph) else load(model, signature=signature)
     arrays = _all_inputs(loaded, inputs, seed)
-    graph = stateless(loaded.fallback or loaded).first
-    graph = Graph(graph.inputs, graph.outputs[: len(loaded.outputs)])
+    graph = first_call(loaded)
     inner = _file_values(graph)
 
     with Target(against, timeout) as target:

@@ -16,11 +16,25 @@ from opweave.ir import TensorType, dtypes
 from opweave.markup import one_line, printable
 
 _FIRST_FEW = 4
+_ENDLESS = 10_000
 
 
 def plain(text: object) -> Text:
     """Text in which neither markup nor a terminal's control characters have any effect."""
     return Text(printable(text))
+
+
+def say(text: object) -> None:
+    """Print plain text, and leave it to the terminal to wrap it."""
+    Console().print(plain(text), soft_wrap=True)
+
+
+def show(renderable: RenderableType) -> None:
+    """Print tables. In a file or a pipe no name is folded, so that a search finds it."""
+    console = Console()
+    if not console.is_terminal:
+        console.width = _ENDLESS
+    console.print(renderable)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
@@ -33,7 +47,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
 
 def rendered(blocks: Iterable[page.Block]) -> Group:
     """The blocks of a page, with an empty line between each two."""
-    spaced = [part for block in blocks for part in ("", _rendered(block))]
+    spaced = [part for block in blocks for part in (Text(), _rendered(block))]
     return Group(*spaced[1:])
 
 

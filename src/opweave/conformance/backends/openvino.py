@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from opweave.conformance.backends.files import FileBackend, Trace
 from opweave.conformance.backends.worker import Worker
+from opweave.conformance.case import first_call
 from opweave.errors import UnsupportedError
 from opweave.ir import Constant, DType, Graph, Node, Parameter, Value, dtypes
 from opweave.ir.registry import first_opset
@@ -45,7 +46,8 @@ class OpenVINOBackend(FileBackend):
         _openvino()
 
     def __call__(self, graph: Graph) -> Callable[..., Outputs]:
-        return lambda *inputs: _run(graph, in_order(graph, inputs), self._engine)
+        pure = first_call(graph)
+        return lambda *inputs: _run(pure, in_order(graph, inputs), self._engine)
 
     def reads(self, path: Path) -> bool:
         return path.suffix.lower() in (".xml", ".onnx", ".tflite")

@@ -138,14 +138,14 @@ def reorg_yolo(draw: OpDraw) -> OpCase:
     return draw.case(draw.array(draw.dtype(), shape), stride=[side] * draw.integer(1, 2))
 
 
-def some_images(draw: OpDraw) -> NDArray[Any]:
+def _some_images(draw: OpDraw) -> NDArray[Any]:
     shape = [draw.integer(1, 2), draw.size(2), *draw.integers(2, 1, 6)]
     return draw.uniform(draw.dtype("float"), shape, -2, 2)
 
 
 @generates(sampling.GridSample)
 def grid_sample(draw: OpDraw) -> OpCase:
-    data = some_images(draw)
+    data = _some_images(draw)
     shape, reach = [data.shape[0], draw.size(3), draw.size(3), 2], draw.choice([1.2, 4])
     return draw.case(data, draw.uniform(data.dtype, shape, -reach, reach))
 
@@ -164,10 +164,19 @@ def numbered(draw: OpDraw, rois: NDArray[Any], images: int) -> NDArray[Any]:
     return np.concatenate([numbers.astype(rois.dtype), rois], axis=1)
 
 
-@generates(alignment.ROIAlign3)
+def rotated(draw: OpDraw, corners: NDArray[Any]) -> NDArray[Any]:
+    """Boxes with the centres and sides of upright ones, at any angle."""
+    low, high = corners[..., :2].astype(float), corners[..., 2:].astype(float)
+    angles = draw.rng().uniform(-4, 4, (*corners.shape[:-1], 1))
+    return np.concatenate([(low + high) / 2, high - low, angles], axis=-1)
+
+
+@generates(alignment.ROIAlign3, alignment.ROIAlignRotated)
 def roi_align(draw: OpDraw) -> OpCase:
-    data, scale = some_images(draw), draw.choice([1.0, 0.25])
+    data, scale = _some_images(draw), draw.choice([1.0, 0.25])
     rois = regions_on(draw, data, data.shape[3] / scale, data.shape[2] / scale)
+    if draw.op_class is alignment.ROIAlignRotated:
+        rois = rotated(draw, rois).astype(data.dtype)
     return draw.case(
         data,
         rois,
@@ -181,7 +190,7 @@ def roi_align(draw: OpDraw) -> OpCase:
 
 @generates(regions.ROIPooling)
 def roi_pooling(draw: OpDraw) -> OpCase:
-    data, scale = some_images(draw), draw.choice([1.0, 0.25])
+    data, scale = _some_images(draw), draw.choice([1.0, 0.25])
     extent = [
         size / scale if draw.attribute("method") == "max" else 1 for size in data.shape[:1:-1]
     ]

@@ -1,9 +1,6 @@
 """Cases for the layers of two-stage detectors, and for the rarer kinds of suppression."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from opweave.conformance.case import OpCase
 from opweave.conformance.families.detection import (
@@ -11,7 +8,7 @@ from opweave.conformance.families.detection import (
     numbered,
     overlapping_boxes,
     regions_on,
-    some_images,
+    rotated,
 )
 from opweave.conformance.generators import OpDraw, generates
 from opweave.ops import (
@@ -22,28 +19,6 @@ from opweave.ops import (
     position_sensitive,
     proposals,
 )
-
-
-def _rotated(draw: OpDraw, corners: NDArray[Any]) -> NDArray[Any]:
-    """Boxes with the centres and sides of upright ones, at any angle."""
-    low, high = corners[..., :2].astype(float), corners[..., 2:].astype(float)
-    angles = draw.rng().uniform(-4, 4, (*corners.shape[:-1], 1))
-    return np.concatenate([(low + high) / 2, high - low, angles], axis=-1)
-
-
-@generates(alignment.ROIAlignRotated)
-def roi_align_rotated(draw: OpDraw) -> OpCase:
-    data, scale = some_images(draw), draw.choice([1.0, 0.25])
-    rois = _rotated(draw, regions_on(draw, data, data.shape[3] / scale, data.shape[2] / scale))
-    return draw.case(
-        data,
-        rois.astype(data.dtype),
-        draw.indices([len(rois)], len(data), negative=False),
-        pooled_h=draw.integer(1, 3),
-        pooled_w=draw.integer(1, 3),
-        sampling_ratio=draw.integer(0, 2),
-        spatial_scale=scale,
-    )
 
 
 @generates(alignment.ExperimentalDetectronROIFeatureExtractor)
@@ -174,7 +149,7 @@ def detectron_output(draw: OpDraw) -> OpCase:
 def nms_rotated(draw: OpDraw) -> OpCase:
     dtype, (images, classes, count) = draw.dtype("float"), [draw.size(n) for n in (2, 2, 8)]
     return draw.case(
-        _rotated(draw, overlapping_boxes(draw, [images, count])).astype(dtype),
+        rotated(draw, overlapping_boxes(draw, [images, count])).astype(dtype),
         distinct_scores(draw, dtype, [images, classes, count]),
         draw.choice([3, 1, 100]),
         np.array(draw.choice([0.3, 0.1, 0.0]), dtype),
