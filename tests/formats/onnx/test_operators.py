@@ -74,6 +74,12 @@ OLD_OR_RARE = [
     (7, f"y, z = GRU<{BOTH_WAYS}, linear_before_reset = 1>", STEPS, *RECURRENT[3]),
     (7, f"y, z, c = LSTM<{BOTH_WAYS}, clip = 0.5>", STEPS, *RECURRENT[4]),
     (14, f"y, z, c = LSTM<{BOTH_WAYS}>", STEPS, *RECURRENT[4], None, None, normal(2, 12)),
+    (11, "y = LayerNormalization<epsilon = 0.1>", TOKENS, *normal(2, 8)),
+    (8, "y = ThresholdedRelu<alpha = 0.5>", TOKENS),
+    (7, "y = Affine<alpha = 2.0, beta = 0.5>", TOKENS),
+    (7, "y = ImageScaler<scale = 0.5, bias = [1.0, 2.0, 3.0, 4.0]>", IMAGE),
+    (7, "y = Crop<border = [1, 2, 3, 0]>", IMAGE),
+    (7, "y = Crop<border = [1, 2, 0, 0], scale = [2, 4]>", IMAGE),
     (17, "y = STFT", normal(2, 50, 1), 5, normal(20)),
     (17, "y = STFT", normal(2, 90, 1), 7, normal(64)),
 ]
@@ -92,6 +98,30 @@ OF_ONNXRUNTIME = [
         np.uint8(0),
     ),
     (17, "y = com.microsoft.QuickGelu", TOKENS),
+    *(
+        (
+            *(17, f"y = com.microsoft.FusedConv<pads = [1, 0, 1, 0], activation = {activation}>"),
+            *(IMAGE, normal(4, 4, 3, 1), normal(4), normal(2, 4, 5, 6, seed=1)),
+        )
+        for activation in [
+            *('"Relu"', '"Sigmoid"', '"Tanh"', '"HardSwish"'),
+            '"LeakyRelu", activation_params = [0.3]',
+            '"Clip", activation_params = [0.0, 6.0]',
+            '"HardSigmoid", activation_params = [0.1, 0.4]',
+        ]
+    ),
+    (
+        *(17, 'y = com.microsoft.FusedGemm<activation = "LeakyRelu", activation_alpha = 0.3>'),
+        *(normal(2, 8), normal(8, 5), normal(5)),
+    ),
+    *(
+        (
+            *(17, "y, z, total = com.microsoft.EmbedLayerNormalization<epsilon = 0.1>"),
+            *(codes(2, 3, dtype=np.int32), np.int32([[0, 1, 1], [1, 0, 0]]), normal(64, 8)),
+            *(normal(5, 8), normal(2, 8, seed=1), *normal(2, 8), *mask_and_places),
+        )
+        for mask_and_places in [(), (np.int32([[1, 1, 1], [1, 0, 0]]), np.int32([[4, 0, 2]]))]
+    ),
     (17, "y = com.microsoft.FusedMatMul<alpha = 0.3, transB = 1>", TOKENS, normal(5, 8)),
     (17, "y = com.microsoft.FusedMatMul<transA = 1, transBatchA = 1>", TOKENS, normal(3, 2, 4)),
     (17, "y = SimplifiedLayerNormalization<epsilon = 0.1>", TOKENS, normal(8)),
@@ -157,6 +187,7 @@ def single_node(folder, opset, node, x, *stored):
     names = ["" if each is None else f"stored{i}" for i, each in enumerate(stored)]
     kind = {"float32": "float"}.get(x.dtype.name, x.dtype.name)
     types = {"z": "int64"} if re.search("TopK|MaxPool", node) else {}
+    types |= {"z": "int32"} if "Embed" in node else {}
     types |= {"y": "uint8"} if re.search(r"\.(QuantizeLinear|QLinear)", node) else {}
     outputs = [f"{types.get(n, 'float')}[] {n}" for n in re.findall(r"\w+", node.split("=")[0])]
     text = f"""g ({kind}[{",".join("?" * x.ndim)}] x) => ({", ".join(outputs)})

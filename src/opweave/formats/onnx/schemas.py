@@ -15,6 +15,8 @@ from opweave.formats.onnx.tensors import TYPE_CODES, Storage
 from opweave.ir import Value
 
 _OPTIONAL = defs.OpSchema.FormalParameterOption.Optional
+# onnxruntime had these before ONNX did, and its optimizer still writes the first into old opsets.
+_STANDARD_SINCE = {"LayerNormalization": 17, "ThresholdedRelu": 10}
 _KINDS = {
     int: AttributeProto.INT,
     float: AttributeProto.FLOAT,
@@ -126,7 +128,7 @@ def schema_of(domain: str, name: str, opset: int) -> Schema | None:
     if not (isinstance(name, str) and isinstance(domain, str) and 0 < opset < 2**31):
         return None  # protobuf hands over text that is not UTF-8 as bytes
     try:
-        schema: Any = defs.get_schema(name, opset, domain)
+        schema: Any = defs.get_schema(name, max(opset, _STANDARD_SINCE.get(name, 0)), domain)
     except defs.SchemaError:
         if defs.has(name, domain):  # but only in later opsets
             return None
