@@ -145,13 +145,15 @@ def converted(value: Value, dtype: Any) -> Value:
     return result
 
 
+def may_be_negative(integers: Value) -> bool:
+    known = integers.type.contents
+    return known is None or any(dims.lower(element) < 0 for element in known.flat)
+
+
 def not_negative(value: Value) -> Value:
     """Indices or counts among which a negative one is an error. No node if none can be."""
     value.type.expect("indices and counts", "integer")
-    known = value.type.contents
-    if dtypes.kind(value.dtype) == "unsigned" or (
-        known is not None and all(dims.lower(element) >= 0 for element in known.flat)
-    ):
+    if dtypes.kind(value.dtype) == "unsigned" or not may_be_negative(value):
         return value
     guarded: Value = ops.non_negative(value)
     return guarded

@@ -37,7 +37,7 @@ def load(
     shapes: Mapping[str, Iterable[Any] | None] | None = None,
     custom_ops: Mapping[str, Callable[..., Any]] | None = None,
 ) -> Graph:
-    """Read a model file. Its weights stay views of the mapped file.
+    """Read a model file. Where the format allows, its weights stay views of the mapped file.
 
     `signature` picks one of a TFLite file's entry points. `shapes` fixes or frees the shapes of
     inputs, by name. `custom_ops` gives converters for operators that opweave does not know.
@@ -56,7 +56,7 @@ def load(
 @contextlib.contextmanager
 def reading(file_size: int) -> Iterator[None]:
     """What any reader runs inside. A file's floats may overflow, as they do in its own runtime."""
-    # A reader keeps nearly all that it makes, so looking for garbage only costs a fifth more time.
+    # A reader keeps nearly all that it makes, so the search for garbage would be wasted.
     collects = gc.isenabled()
     gc.disable()
     try:

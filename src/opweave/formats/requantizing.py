@@ -21,7 +21,8 @@ def constants_at_fixed_scales(graph: Graph, params: Mapping[str, Any]) -> dict[V
         if not np.isfinite(new).all():
             raise ValidationError(f"params[{name!r}]: is stored as integers, so must be finite")
         contents[weight.stored], count = weight.encode(new)
-        saturated += [f"{count} of {new.size} in {name!r}"] * bool(count)
+        if count:
+            saturated.append(f"{count} of {new.size} in {name!r}")
     if saturated:
         message = "weights beyond the range of their scale were clipped, as model.apply clips them"
         warnings.warn(f"{message}: {', '.join(saturated)}", stacklevel=4)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from opweave.errors import Error, UnsupportedError, ValidationError
+from opweave.errors import Error, ValidationError
 from opweave.formats.loading import format_of
 from opweave.ir import Graph
 
@@ -35,9 +35,6 @@ def write_back(
     """
     source, target = Path(source), Path(target)
     try:
-        package = format_of(source)
-        if not hasattr(package, "write_back"):
-            raise UnsupportedError("weights cannot be written back to a file of this format")
-        package.write_back(source, params, target)
+        format_of(source).write_back(source, params, target)
     except Error as error:
         raise error.at(source) from None

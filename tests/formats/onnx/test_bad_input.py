@@ -39,7 +39,7 @@ def test_all_that_is_unsupported_is_listed_together(tmp_path):
         ("a = Relu(y) y = Relu(a)", "depends on itself"),
         ("y = Add(x)", "takes 2 inputs, but has 1"),
         ("y = Relu<alpha = 1.0>(x)", "has no attribute 'alpha'"),
-        ("y = Softmax<axis = 1.0>(x)", "attribute 'axis' must fill 'i', not 'f'"),
+        ("y = Softmax<axis = 1.0>(x)", "attribute 'axis' must be INT, but is FLOAT"),
         ("y = Softmax<axis = 2>(x)", "Softmax 'y'.*axis"),
         ("y = Cast(x)", "needs the attribute 'to'"),
         ("y = Cast<to = 7>(x)", r"declared as FLOAT, but is i64\[2,3\]"),

@@ -28,6 +28,7 @@ def refused(path, pattern, kind=ow.FormatError):
         ('to-port="1"', 'to-port="0"', "'product'.*two edges lead to input port 0"),
         ('from-layer="1" from-port="0"', 'from-layer="3" from-port="1"', "'product'.*cycle.*'y'"),
         ('from-layer="1" from-port="0"', 'from-layer="2" from-port="2"', "'product'.*cycle"),
+        ('<port id="1"/></input>', '<port id="1"/><port id="1"/></input>', "ports must differ"),
         (EDGE, "", "'product'.*no edge leads to its input port 1"),
         ('type="ReLU"', 'type="Add"', r"Add-1 'y': takes the inputs \(a, b\), but was given 1"),
         ('id="3" name="y"', 'id="2" name="y"', "'y'.*same id as Multiply layer 'product'"),
@@ -57,6 +58,23 @@ def refused(path, pattern, kind=ow.FormatError):
 )
 def test_a_malformed_file_is_refused(old, new, message, tmp_path):
     refused(edit(scaling(tmp_path), old, new), message)
+
+
+@pytest.mark.parametrize(
+    ("name", "means", "message"),
+    [
+        ("z", ['value="1"'] * 2, "there is no input 'z'"),
+        ("x", ['value="1"'], r"one mean for each channel of f32\[1,2\]"),
+        ("x", ['value="1"', 'value="one"'], "must be a number"),
+        ("x", ['offset="0" size="8"'] * 2, "8 bytes at offset 0 are no f32 mean"),
+        ("x", ['offset="8" size="4"'] * 2, "too short"),
+        ("x", [""] * 2, "offset must be an integer"),
+    ],
+)
+def test_means_must_suit_their_input(name, means, message, tmp_path):
+    channels = "".join(f"<channel><mean {mean}/></channel>" for mean in means)
+    section = f'<pre-process reference-layer-name="{name}">{channels}</pre-process>'
+    refused(edit(scaling(tmp_path), "</net>", f"{section}</net>"), f"<pre-process>: .*{message}")
 
 
 def test_a_missing_or_empty_bin_file_is_refused(tmp_path):

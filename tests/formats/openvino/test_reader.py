@@ -230,6 +230,19 @@ def test_the_first_files_describe_a_constant_only_at_its_port(tmp_path):
     assert_close(ow.evaluate(graph), [np.int64([7, 9])])
 
 
+@pytest.mark.parametrize("shape", ["1,2,1,2", "2,1,2", "1,2,1,1,2"])
+@pytest.mark.parametrize(
+    "means", [('value="1.5"', 'value="-3"'), ('offset="0" size="8"', 'offset="9" size="8"')]
+)
+def test_the_means_of_an_old_file_are_subtracted(shape, means, tmp_path):
+    layers = [parameter(0, shape, name="x"), layer(1, "Abs", inputs=1), result(2)]
+    weights = np.float32([1, 2]).tobytes() + b"?" + np.float32([3, 4]).tobytes()
+    path = write(tmp_path, layers, "0:0>1:0 1:1>2:0", weights, version=10)
+    channels = "".join(f'<channel id="{i}"><mean {means[i]}/></channel>' for i in (1, 0))
+    section = f'<pre-process mean-precision="FP32" reference-layer-name="x">{channels}'
+    assert_runs_alike(edit(path, "</net>", f"{section}</pre-process></net>"))
+
+
 def test_an_old_lstm_in_a_tensor_iterator_matches_openvino(tmp_path):
     body = net(
         [

@@ -59,7 +59,8 @@ class Backend(base.Backend):
         if not cls.supports_device(device):
             raise UnsupportedError(f"the device must be 'CPU', but is {device!r}")
         with reading(model.ByteSize()):
-            return Prepared(Reader(model, None, ReadOptions()).read(), backend)
+            graph = Reader(model, None, ReadOptions()).read()
+        return Prepared(graph, backend)
 
     @classmethod
     def run_node(

@@ -5,7 +5,7 @@ from typing import Any
 
 from opweave import limits, ops
 from opweave.formats.importing import Size, converted, size_of
-from opweave.ir import Value, dims, dtypes
+from opweave.ir import Value, dtypes
 
 END = 2**63 - 1
 """The stop of a slice that runs to the end of its axis."""
@@ -42,11 +42,6 @@ def scalar(value: Value) -> Any:
 def is_empty(value: Value | None) -> bool:
     """An empty tensor is how early opsets omit an input."""
     return value is None or value.shape.size == 0
-
-
-def may_be_negative(value: Value) -> bool:
-    known = value.type.contents
-    return known is None or any(dims.lower(element) < 0 for element in known.flat)
 
 
 def rank_of(x: Value) -> Size:

@@ -38,7 +38,8 @@ def write_back(source: Path, params: Mapping[str, Any], target: Path) -> None:
 
     external = [each for each in _tensors(model) if each.data_location == TensorProto.EXTERNAL]
     data = target.with_name(f"{target.name}.data")
-    with replacing(*[data] * bool(external), target) as files:
+    paths = [data, target] if external else [target]
+    with replacing(*paths) as files:
         for tensor in external:
             new = moved.get(id(tensor))
             raw = reader.storage.raw(tensor).data if new is None else _raw(new)

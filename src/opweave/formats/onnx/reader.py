@@ -51,6 +51,8 @@ def read(path: Path, options: ReadOptions) -> Graph:
 
 
 class Reader:
+    """One reading of a model. `path` is its file, if it has one."""
+
     def __init__(self, model: ModelProto, path: Path | None, options: ReadOptions) -> None:
         self._model = model
         self._options = options
@@ -158,10 +160,18 @@ class Reader:
         results = list(built) if isinstance(built, tuple | list) else [built]
         made: list[tuple[str, Value]] = []
         for i, output in enumerate(outputs):
-            if output and (i >= len(results) or not isinstance(results[i], Value)):
+            if not output:
+                continue
+            if i >= len(results) or not isinstance(results[i], Value):
                 raise ValidationError(f"has no value for its output {i}, {output!r}")
-            made += [(output, results[i])] if output else []
-        # A result that has other readers already, such as an input, keeps the name that it has.
+            made.append((output, results[i]))
+        self._define(scope, name, made)
+
+    def _define(self, scope: Scope, name: str, made: Sequence[tuple[str, Value]]) -> None:
+        """Give the file's names to a node's results, and to the nodes that they come from.
+
+        A result that has other readers already, such as an input, keeps the name that it has.
+        """
         names = {value: scope.public_name(output) for output, value in made}
         read = {each.node for value in names for each in value.node.inputs}
         moved = {
@@ -179,7 +189,7 @@ class Reader:
             return self._options.custom_ops[key](inputs, values)
         if function := self._operators.local(node):
             defaults = {each.name: each for each in function.attribute_proto}
-            return self._call(scope, node, name, function, inputs, defaults | given, True)
+            return self._call(scope, node, name, function, inputs, defaults | given, in_file=True)
         schema = self._operators.standard(node, scope.opsets)
         if schema is None:
             raise UnsupportedError("the operator is not supported")
@@ -220,7 +230,8 @@ class Reader:
     ) -> list[Value | None]:
         opset = scope.opsets.get(domain_of(node.domain), 1)
         function = schema.body(opset, inputs, node.output, given)
-        return self._call(scope, node, name, function, inputs, {**schema.defaults, **given}, False)
+        attributes = {**schema.defaults, **given}
+        return self._call(scope, node, name, function, inputs, attributes, in_file=False)
 
     def _call(
         self,

@@ -53,8 +53,9 @@ def scaled_weights(graph: GraphProto) -> dict[str, Scaling]:
         found[second].update(
             Scaling(scale, fourth, axis) for scale in scales if len(stored[scale].dims) <= -axis
         )
+    single = {name: each.pop() for name, each in found.items() if len(each) == 1}
     return {
         name: scaling
-        for name, (scaling, *others) in filter(lambda item: item[1], found.items())
-        if name in stored and not others and (not scaling.zero or scaling.zero in stored)
+        for name, scaling in single.items()
+        if name in stored and (not scaling.zero or scaling.zero in stored)
     }

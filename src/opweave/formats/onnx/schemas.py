@@ -14,6 +14,7 @@ from opweave.formats.onnx.registry import CONVERTERS
 from opweave.formats.onnx.tensors import TYPE_CODES, Storage
 from opweave.ir import Value
 
+_ANY_NUMBER = 2**31 - 1
 _OPTIONAL = defs.OpSchema.FormalParameterOption.Optional
 # onnxruntime had these before ONNX did, and its optimizer still writes the first into old opsets.
 _STANDARD_SINCE = {"LayerNormalization": 17, "ThresholdedRelu": 10}
@@ -37,6 +38,7 @@ _FIELDS: dict[int, str] = {
     AttributeProto.STRINGS: "strings",
     AttributeProto.TENSORS: "tensors",
 }
+_LISTS = ("floats", "ints", "strings", "tensors")
 
 
 def attribute_value(attribute: AttributeProto, storage: Storage, kind: int = 0) -> Any:
@@ -51,7 +53,7 @@ def attribute_value(attribute: AttributeProto, storage: Storage, kind: int = 0) 
         return storage.array(item) if slot in ("t", "tensors") else item
 
     stored = getattr(attribute, slot)
-    return list(map(plain, stored)) if slot != "s" and slot.endswith("s") else plain(stored)
+    return list(map(plain, stored)) if slot in _LISTS else plain(stored)
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Schema:
     ) -> None:
         least, most = self.counts
         if not least <= len(inputs) <= most:
-            rest = "" if least == most else " or more" if most > 99 else f" to {most}"
+            rest = "" if least == most else " or more" if most == _ANY_NUMBER else f" to {most}"
             raise ValidationError(f"takes {least}{rest} inputs, but has {len(inputs)}")
         for i, value in enumerate(inputs):
             if value is None and not self.optional[min(i, len(self.optional) - 1)]:
@@ -87,8 +89,9 @@ class Schema:
             if name not in self.kinds:
                 raise ValidationError(f"version {self.version} has no attribute {name!r}")
             if attribute.type not in (self.kinds[name], AttributeProto.UNDEFINED):
-                expected, found = map(_FIELDS.get, (self.kinds[name], attribute.type))
-                raise ValidationError(f"attribute {name!r} must fill {expected!r}, not {found!r}")
+                kinds = self.kinds[name], attribute.type
+                expected, found = map(AttributeProto.AttributeType.Name, kinds)
+                raise ValidationError(f"attribute {name!r} must be {expected}, but is {found}")
 
     def body(
         self,
@@ -147,17 +150,16 @@ def schema_of(domain: str, name: str, opset: int) -> Schema | None:
 
 
 def _from_signature(build: Callable[..., Any]) -> Schema:
+    """For an operator that ONNX does not define. Keyword-only parameters are its attributes."""
     _, *parameters = inspect.signature(build).parameters.values()
     inputs = [each for each in parameters if each.kind is not each.KEYWORD_ONLY]
     attributes = parameters[len(inputs) :]
     named = [each for each in inputs if each.kind is not each.VAR_POSITIONAL]
+    least = sum(each.default is each.empty for each in named)
     return Schema(
         1,
         [each.annotation is not Value for each in inputs],
-        (
-            sum(each.default is each.empty for each in named),
-            len(named) if named == inputs else 2**31,
-        ),
+        (least, len(named) if named == inputs else _ANY_NUMBER),
         {each.name: _KINDS.get(each.annotation, AttributeProto.INTS) for each in attributes},
         [each.name for each in attributes if each.default is each.empty],
     )

@@ -36,7 +36,7 @@ class Operators:
     def standard(self, node: NodeProto, opsets: Mapping[str, int]) -> Schema | None:
         domain = domain_of(node.domain)
         schema = schema_of(domain, node.op_type, opsets.get(domain, 1))
-        if schema is None or "Sequence" in node.op_type.removeprefix("ReverseSequence"):
+        if schema is None or _takes_sequences(node.op_type):
             return None
         convertible = node.op_type == "Constant" or (
             label_of(node) in CONVERTERS and schema.version <= NEWEST_OPSET
@@ -67,6 +67,10 @@ class Operators:
                     pending.append(
                         (function.node, {**opsets, **versions_of(function.opset_import)})
                     )
+
+
+def _takes_sequences(op_type: str) -> bool:
+    return "Sequence" in op_type and op_type != "ReverseSequence"
 
 
 def _made_types(node: NodeProto) -> list[str]:

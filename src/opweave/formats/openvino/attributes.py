@@ -4,6 +4,7 @@ Numbers, words, types, shapes and flat tuples of these are spelled as OpenVINO d
 an op of the user's holds is JSON.
 """
 
+import builtins
 import dataclasses
 import enum
 import functools
@@ -114,11 +115,10 @@ def _codec(annotation: Any) -> _Codec:
     if scalar := _scalar_codec(annotation):
         return scalar
     match typing.get_origin(annotation), typing.get_args(annotation):
-        case origin, (item, types.EllipsisType()) if origin is tuple and item is not str:
-            if scalar := _scalar_codec(item):
-                return _list_codec(scalar)
-        case origin, (_, types.EllipsisType()) if origin is tuple:
+        case builtins.tuple, (builtins.str, types.EllipsisType()):
             return _list_codec(_WORD)
+        case builtins.tuple, (item, types.EllipsisType()) if scalar := _scalar_codec(item):
+            return _list_codec(scalar)
     return _Codec(
         "JSON that suits the op",
         lambda text: _from_json(json.loads(text), annotation),

@@ -63,6 +63,13 @@ def get_text(attributes: Mapping[str, str], key: str) -> str:
         raise FormatError(f"{key}.json must be a JSON string, but is {exact!r:.80}") from None
 
 
+def get_integer(element: Element, key: str, default: int | None = None) -> int:
+    try:
+        return int(element.get(key, str(default)))
+    except ValueError:
+        raise FormatError(f"{key} must be an integer, but is {element.get(key)!r:.80}") from None
+
+
 def set_names(attributes: MutableMapping[str, str], key: str, names: Iterable[str]) -> None:
     set_text(attributes, key, ",".join(name.replace(",", "\\,") for name in names))
 

@@ -8,6 +8,7 @@ from opweave import ops
 from opweave.errors import FormatError, UnsupportedError
 from opweave.formats.openvino.attributes import read_attributes
 from opweave.formats.openvino.document import Layer, Net
+from opweave.formats.openvino.markup import get_integer
 from opweave.ir import DType, Graph, Node, Op, Value, dtypes
 from opweave.ops.branching import If
 from opweave.ops.iteration import Chunks
@@ -52,7 +53,7 @@ def read_if(
     }
     # A branch may read the condition, which is then an operand as well.
     reads_condition = any(entry.port == 0 for _, takes, _ in maps.values() for entry in takes)
-    ports = [*range(1, len(inputs)), *[0] * reads_condition]
+    ports = [*range(1, len(inputs)), *([0] if reads_condition else [])]
     bodies = {}
     for case, (net, takes, gives) in maps.items():
         chosen = {entry.port: entry.layer for entry in takes if entry.port >= 0}
@@ -83,7 +84,8 @@ def read_loop(
 
     sliced = [entry for entry in takes if "axis" in entry.element.attrib]
     carried = [entry for entry in takes if entry.layer in fed_by and entry not in sliced]
-    takes = [*carried, *sliced, *(e for e in takes if e not in carried and e not in sliced)]
+    unchanging = [entry for entry in takes if entry not in carried and entry not in sliced]
+    takes = [*carried, *sliced, *unchanging]
     types = {entry.layer: inputs[entry.port].dtype for entry in takes}
     bound = reader.body_inputs({**dict.fromkeys(counters[:1]), **types})
     results, sinks = reader.build(net, bound)
@@ -128,10 +130,10 @@ def _port_map(
         raise FormatError(f"needs a <{body}> and a <{tag}>")
 
     def entries(kind: str, layers: list[Layer]) -> list[_Entry]:
-        found = [
-            _Entry(_number(e, "external_port_id"), _layer_in(layers, e, "internal_layer_id"), e)
-            for e in table.findall(kind)
-        ]
+        found = []
+        for line in table.findall(kind):
+            port = get_integer(line, "external_port_id")
+            found.append(_Entry(port, _layer_in(layers, line, "internal_layer_id"), line))
         return sorted(found, key=lambda entry: entry.port)
 
     takes = entries("input", net.parameters)
@@ -153,17 +155,10 @@ def _layer_in(layers: Iterable[Layer], element: Element, key: str) -> Layer:
     )
 
 
-def _number(element: Element, key: str, default: int | None = None) -> int:
-    try:
-        return int(element.get(key, str(default)))
-    except ValueError:
-        raise FormatError(f"{key} must be an integer, but is {element.get(key)!r:.80}") from None
-
-
 def _chunks(element: Element) -> Chunks:
     if f"{_OWN_CHUNKS}.axis" in element.attrib:
-        return Chunks(*(_number(element, f"{_OWN_CHUNKS}.{field}") for field in Chunks._fields))
-    return Chunks(_number(element, "axis"), _number(element, "stride", 1))
+        return Chunks(*(get_integer(element, f"{_OWN_CHUNKS}.{field}") for field in Chunks._fields))
+    return Chunks(get_integer(element, "axis"), get_integer(element, "stride", 1))
 
 
 def _slicing(element: Element, operand: Value) -> Chunks:
@@ -173,9 +168,9 @@ def _slicing(element: Element, operand: Value) -> Chunks:
         raise FormatError(f"cannot slice {operand.type} along axis {chunks.axis}")
     length = None if rank is None else operand.shape[chunks.axis]
     lasts = (-1, length - 1, length) if isinstance(length, int) else (-1,)
-    start, end = _number(element, "start", 0), _number(element, "end", -1)
+    start, end = get_integer(element, "start", 0), get_integer(element, "end", -1)
     is_whole = (start == 0 and end in lasts) or (end == 0 and start in lasts)
-    if not is_whole or _number(element, "part_size", abs(chunks.stride)) != abs(chunks.stride):
+    if not is_whole or get_integer(element, "part_size", abs(chunks.stride)) != abs(chunks.stride):
         raise UnsupportedError(f"slices must cover their axis once, but are {element.attrib}")
     return chunks
 
@@ -187,36 +182,39 @@ def _unused(operand: Value) -> Value:
 
 def write_port_maps(layer: Element, node: Node, bodies: Mapping[str, Ends]) -> None:
     """Tie a written layer to its written bodies."""
-    first_output = len(node.inputs)
     if isinstance(node.op, If):
         for name, ends in bodies.items():
             table = SubElement(layer, name.replace("body", "port_map"))
             for port, parameter in enumerate(ends.parameters, 1):
                 _entry(table, "input", port, parameter)
-            for port, result in enumerate(ends.results, first_output):
+            for port, result in enumerate(ends.results, len(node.inputs)):
                 _entry(table, "output", port, result)
-    elif isinstance(op := node.op, Repeating):
-        table, back_edges = SubElement(layer, "port_map"), SubElement(layer, "back_edges")
-        parameters, results = bodies["body"]
-        if isinstance(op, Loop):
-            _entry(table, "input", -1, parameters[0]).set("purpose", _COUNTER)
-            _entry(table, "output", -1, results[0]).set("purpose", _CONDITION)
-            parameters, results = parameters[1:], results[1:]
-        for parameter, result in zip(parameters[: op.carried], results, strict=False):
-            SubElement(back_edges, "edge", {"from-layer": result, "to-layer": parameter})
+    elif isinstance(node.op, Repeating):
+        _write_loop(layer, node.op, node.inputs, bodies["body"])
 
-        first_input = first_output - len(parameters)
-        takes = [_entry(table, "input", *pair) for pair in enumerate(parameters, first_input)]
-        gives = [_entry(table, "output", *pair) for pair in enumerate(results, first_output)]
-        operands = node.inputs[first_input + op.carried :]
-        for entry, chunks, operand in zip(takes[op.carried :], op.sliced, operands, strict=False):
-            _set_chunks(entry, chunks, operand, abs(chunks.stride))
-        pieces = op._specialized([value.type for value in node.inputs[first_input:]]).outputs
-        pieces = pieces[1 + op.carried :]
-        for entry, joined, piece in zip(gives[op.carried :], op.emitted, pieces, strict=True):
-            if joined:
-                size = 1 if piece.shape.rank is None else piece.shape[joined.axis]
-                _set_chunks(entry, joined, piece, size if isinstance(size, int) and size else 1)
+
+def _write_loop(layer: Element, op: Repeating, inputs: Sequence[Value], body: Ends) -> None:
+    table, back_edges = SubElement(layer, "port_map"), SubElement(layer, "back_edges")
+    parameters, results = body
+    if isinstance(op, Loop):
+        _entry(table, "input", -1, parameters[0]).set("purpose", _COUNTER)
+        _entry(table, "output", -1, results[0]).set("purpose", _CONDITION)
+        parameters, results = parameters[1:], results[1:]
+    for parameter, result in zip(parameters[: op.carried], results, strict=False):
+        SubElement(back_edges, "edge", {"from-layer": result, "to-layer": parameter})
+
+    first_input = len(inputs) - len(parameters)
+    takes = [_entry(table, "input", *pair) for pair in enumerate(parameters, first_input)]
+    gives = [_entry(table, "output", *pair) for pair in enumerate(results, len(inputs))]
+    operands = inputs[first_input + op.carried :]
+    for entry, chunks, operand in zip(takes[op.carried :], op.sliced, operands, strict=False):
+        _set_chunks(entry, chunks, operand, abs(chunks.stride))
+    pieces = op._specialized([value.type for value in inputs[first_input:]]).outputs
+    pieces = pieces[1 + op.carried :]
+    for entry, joined, piece in zip(gives[op.carried :], op.emitted, pieces, strict=True):
+        if joined:
+            size = 1 if piece.shape.rank is None else piece.shape[joined.axis]
+            _set_chunks(entry, joined, piece, size if isinstance(size, int) and size else 1)
 
 
 def _entry(table: Element, kind: str, port: int, layer: str) -> Element:

@@ -17,12 +17,11 @@ from opweave.formats.importing import (
     renamed,
 )
 from opweave.formats.loading import ReadOptions
-from opweave.formats.openvino import markup, port_maps, spellings
+from opweave.formats.openvino import markup, means, port_maps, spellings
 from opweave.formats.openvino.attributes import read_attributes
 from opweave.formats.openvino.document import Layer, Net, Source, open_document
 from opweave.formats.openvino.storage import Blob, Encoding, WeightsFile, element_type_of
-from opweave.ir import Constant, DType, Graph, Node, Op, Parameter, Value, dtypes
-from opweave.ir.node import name_scope
+from opweave.ir import Constant, DType, Graph, Node, Op, Parameter, Value, dtypes, name_scope
 from opweave.ops.branching import If
 from opweave.ops.conversion import Convert
 from opweave.ops.looping import Repeating
@@ -66,7 +65,7 @@ class Reader:
             for name, shape in input_shapes(declared, self._options.shapes).items()
         }
         bound = {layer: node.outputs[0] for layer, node in inputs.items()}
-        outputs, sinks = self.build(net, bound, outermost=True)
+        outputs, sinks = self.build(net, self._preprocessed(bound), outermost=True)
         return Graph(bound.values(), outputs.values(), sinks=sinks, name=net.name)
 
     def body_inputs(self, types: Mapping[Layer, DType | None]) -> dict[Layer, Value]:
@@ -104,11 +103,18 @@ class Reader:
             except Error as error:
                 raise self._located(error, layer) from None
 
+        outputs = self._outputs({layer: built[layer] for layer in net.results}, outermost)
+        return outputs, list(map(value_at, net.sinks))
+
+    def _outputs(
+        self, results: Mapping[Layer, Sequence[Value]], outermost: bool
+    ) -> dict[Layer, Value]:
+        """Results share a name only if they also share their value."""
         names, claimed, outputs = UniqueNames(), dict[tuple[str, Value], str](), {}
-        for layer in net.results:
-            if len(built[layer]) != 1:
-                raise FormatError(f"{layer}: takes one input, but has {len(built[layer])}")
-            value = built[layer][0]
+        for layer, values in results.items():
+            if len(values) != 1:
+                raise FormatError(f"{layer}: takes one input, but has {len(values)}")
+            value = values[0]
             wanted = self._output_name(layer, value, outermost)
             if self._is_legacy and outermost:
                 with name_scope(wanted):
@@ -116,7 +122,14 @@ class Reader:
             if (wanted, value) not in claimed:
                 claimed[wanted, value] = names.claim(wanted)
             outputs[layer] = value.alias(claimed[wanted, value])
-        return outputs, list(map(value_at, net.sinks))
+        return outputs
+
+    def _preprocessed(self, inputs: Mapping[Layer, Value]) -> Mapping[Layer, Value]:
+        section = self.root.find("pre-process")
+        try:
+            return inputs if section is None else means.centred(section, inputs, self.weights)
+        except Error as error:
+            raise blamed(error, bool(self._options.shapes)).at("<pre-process>") from None
 
     def _knows(self, layer: Layer) -> bool:
         is_custom = layer.type in self._options.custom_ops
@@ -138,7 +151,8 @@ class Reader:
 
     def _input_name(self, layer: Layer) -> str:
         """Of several names, OpenVINO reports the first in sorted order."""
-        return min(layer.names(0) + [layer.name] * self._is_legacy, default=layer.name)
+        names = [*layer.names(0), layer.name] if self._is_legacy else layer.names(0)
+        return min(names, default=layer.name)
 
     def _output_name(self, result: Layer, value: Value, outermost: bool) -> str:
         source, index = result.sources[result.inputs[0]]
@@ -234,8 +248,10 @@ def _convert(converter: Any, layer: Layer, inputs: Sequence[Value]) -> list[Valu
         raise ValidationError(
             f"its converter must return {len(layer.outputs)} values, but returned {made!r:.80}"
         )
-    defaults = [layer.name] if len(results) == 1 else []
-    names = [(layer.names(i) or defaults or [f"{layer.name}:{i}"])[0] for i in range(len(results))]
+    names = [
+        given or (layer.name if len(results) == 1 else f"{layer.name}:{i}")
+        for i, given in enumerate(layer.value_names())
+    ]
     return renamed(results, names, keep={value.node for value in inputs})
 
 

@@ -50,10 +50,12 @@ class _Constants:
             data.setdefault("shared", str(next(self._marks)))
             return data
         value, name = op.value, dtypes.name(op.value.dtype)
-        is_held = isinstance(value, np.ndarray)
-        array = value if isinstance(value, np.ndarray) else value.decode()
+        memory: Any
+        if isinstance(value, np.ndarray):
+            array, memory = value, (value.ctypes.data, value.shape, value.strides, name)
+        else:
+            array, memory = value.decode(), node
         raw = storage.Encoding.named(name).pack(array)
-        memory = (array.ctypes.data, array.shape, array.strides, name) if is_held else node
         if memory not in self._offsets:
             self._offsets[memory] = storage.append(self._file, raw)
         data = self._described[node] = {
@@ -140,9 +142,10 @@ class _NetWriter:
         op = node.op
         kind = spellings.LAYER_TYPES.get(op.name, op.name)
         layer = self._start(parent, node.name, kind, spellings.layer_version(type(op)))
+        in_port_map = port_maps.MAPPED_FIELDS if isinstance(op, Repeating) else ()
         if isinstance(op, Constant):
             SubElement(layer, "data").attrib = self._constants.data(node, op)
-        elif data := write_attributes(op, port_maps.MAPPED_FIELDS * isinstance(op, Repeating)):
+        elif data := write_attributes(op, skip=in_port_map):
             SubElement(layer, "data", data)
         self._connect(layer, node.inputs, is_original=parent is self._own_layers)
 

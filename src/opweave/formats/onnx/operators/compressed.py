@@ -114,11 +114,13 @@ def packed_matmul(
     bits: int = 4,
     accuracy_level: int = 0,
 ) -> Any:
-    """`N` rows of `K` weights, with a scale for each block. `accuracy_level` only permits haste."""
+    """`N` rows of `K` weights, with a scale for each block. We keep full accuracy at any level."""
     if groups is not None:
         raise UnsupportedError("the input g_idx is not supported")
     if bits not in (2, 4, 8) or min(K, N, block_size) < 1:
-        raise ValidationError(f"cannot have {N} by {K} weights of {bits} bits in {block_size}s")
+        raise ValidationError(
+            f"cannot have {N} by {K} weights of {bits} bits in blocks of {block_size}"
+        )
 
     def rows(stored: Value, length: int) -> Any:
         """Bytes hold their first number in the lowest bits, and each row starts a byte."""

@@ -7,8 +7,8 @@ from onnx import GraphProto
 
 from opweave import ops
 from opweave.errors import FormatError, UnsupportedError, ValidationError
-from opweave.formats.importing import size_of
-from opweave.formats.onnx.building import fixed, integers, may_be_negative, scalar
+from opweave.formats.importing import may_be_negative, size_of
+from opweave.formats.onnx.building import fixed, integers, scalar
 from opweave.formats.onnx.model import declared_shape
 from opweave.formats.onnx.registry import Layer, converter
 from opweave.formats.onnx.scopes import Captures

@@ -4,15 +4,8 @@ from typing import Any
 
 from opweave import ops
 from opweave.errors import ValidationError
-from opweave.formats.importing import converted, not_negative, size_of
-from opweave.formats.onnx.building import (
-    counting,
-    filled,
-    fixed,
-    integers,
-    may_be_negative,
-    scalar,
-)
+from opweave.formats.importing import converted, may_be_negative, not_negative, size_of
+from opweave.formats.onnx.building import counting, filled, fixed, integers, scalar
 from opweave.formats.onnx.registry import Layer, chosen, converter, direct
 from opweave.ir import Value, dtypes, normalize_axis
 

@@ -3,7 +3,7 @@
 `onnx.defs` has no schemas for them, so each converter's signature serves as one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opweave import ops
@@ -133,15 +133,15 @@ def windowed_average_pool(
     zero: Value | None = None,
     *,
     kernel_shape: list[int],
-    strides: list[int] | None = None,
-    pads: list[int] | None = None,
+    strides: Sequence[int] = (),
+    pads: Sequence[int] = (),
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
     count_include_pad: int = 0,
     channels_last: int = 0,
 ) -> Any:
-    window = {"strides": strides or (), "pads": pads or (), "auto_pad": auto_pad}
-    window |= {"kernel_shape": kernel_shape, "ceil_mode": ceil_mode}  # type: ignore[dict-item]
+    window: dict[str, Any] = {"strides": strides, "pads": pads, "auto_pad": auto_pad}
+    window |= {"kernel_shape": kernel_shape, "ceil_mode": ceil_mode}
 
     def pool(reals: Value) -> Any:
         return average_pool(layer, reals, count_include_pad=count_include_pad, **window)

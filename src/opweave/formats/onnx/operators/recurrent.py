@@ -69,7 +69,7 @@ class _Recurrence:
             for at in range(0, count * len(usual), len(usual))
         ]
 
-    def state(self, initial: Value | None) -> Any:
+    def state(self, initial: Value | None = None) -> Any:
         if initial is not None:
             return self._swapped(initial)
         return filled(vector_of(self.batch, len(self.directions), self.size), 0, self.x.dtype)
@@ -83,7 +83,7 @@ class _Recurrence:
         **more: Any,
     ) -> list[Value]:
         """The outputs in the file's layout. Directions with different activations run apart."""
-        if len(self.directions) == 1 or not (apart or self._attributes[0] != self._attributes[1]):
+        if len(self.directions) == 1 or (not apart and self._attributes[0] == self._attributes[1]):
             direction = self.directions[0] if len(self.directions) == 1 else "bidirectional"
             more |= self._attributes[0]
             y, *last = build(self.x, *states, self.lengths, *weights, direction=direction, **more)
@@ -113,14 +113,14 @@ def _summed(b: Value) -> Any:
 @converter("RNN")
 def rnn(layer: Layer, *inputs: Any, **attributes: Any) -> Any:
     given = _Recurrence(1, ["tanh"], *inputs[:5], **attributes)
-    hidden = given.state(*inputs[5:] or [None])
+    hidden = given.state(*inputs[5:])
     return given.run(ops.rnn_sequence, [hidden], [given.w, given.r, _summed(given.b)])
 
 
 @converter("GRU")
 def gru(layer: Layer, *inputs: Any, linear_before_reset: int = 0, **attributes: Any) -> Any:
     given = _Recurrence(3, ["sigmoid", "tanh"], *inputs[:5], **attributes)
-    hidden, b = given.state(*inputs[5:] or [None]), _summed(given.b)
+    hidden, b = given.state(*inputs[5:]), _summed(given.b)
     if linear_before_reset:
         fed_z, fed_r, fed_h, own_z, own_r, own_h = ops.split(given.b, 1, 6)
         b = ops.concat([fed_z + own_z, fed_r + own_r, fed_h, own_h], 1)
@@ -146,7 +146,7 @@ def lstm(
         return given.run(ops.lstm_sequence, states, list(map(_forget_gate_first, weights)))
     weights += [] if peepholes is None else [peepholes]
     unusual = {"input_forget": input_forget != 0, "fed_back": fed_back}
-    return given.run(_cell_by_cell, states, weights, True, **unusual)
+    return given.run(_cell_by_cell, states, weights, apart=True, **unusual)
 
 
 def _forget_gate_first(weights: Value) -> Any:

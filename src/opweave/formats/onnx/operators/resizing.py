@@ -54,7 +54,7 @@ def resize(
     if is_empty(scales) == is_empty(sizes):
         raise ValidationError("needs either scales or sizes")
     placement = coordinate_transformation_mode
-    extras: dict[str, Any] = {}
+    extras: dict[str, Any] = {}  # what Resize can do and Interpolate cannot
     crops = placement == "tf_crop_and_resize"
     if crops and is_empty(region):
         raise ValidationError("tf_crop_and_resize needs the input roi")
@@ -63,13 +63,14 @@ def resize(
         extras = {"outside": extrapolation_value} if crops else {"symmetric": True}
     if mode != "nearest" and (antialias or (exclude_outside and mode == "cubic")):
         extras |= {"antialias": antialias != 0, "exclude_outside": exclude_outside != 0}
+    if keep_aspect_ratio_policy != "stretch":
+        extras["aspect"] = keep_aspect_ratio_policy
     return _resized(
         x,
         sizes if is_empty(scales) else scales,
         integers(axes or axes_from(x, 0)),
         *([region] if crops else []),
-        extras=extras
-        | ({} if (aspect := keep_aspect_ratio_policy) == "stretch" else {"aspect": aspect}),
+        extras=extras,
         mode=chosen("mode", mode, _MODES | {"cubic": "cubic"}),
         shape_calculation_mode="sizes" if is_empty(scales) else "scales",
         coordinate_transformation_mode=placement,

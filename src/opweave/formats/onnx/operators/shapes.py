@@ -7,7 +7,14 @@ from numpy.typing import NDArray
 
 from opweave import ops
 from opweave.errors import ValidationError
-from opweave.formats.importing import converted, element_of, not_negative, size_of, vector_of
+from opweave.formats.importing import (
+    converted,
+    element_of,
+    may_be_negative,
+    not_negative,
+    size_of,
+    vector_of,
+)
 from opweave.formats.onnx.building import (
     END,
     counting,
@@ -15,7 +22,6 @@ from opweave.formats.onnx.building import (
     fixed,
     integers,
     is_empty,
-    may_be_negative,
     rank_of,
     scalar,
     sizes_of,

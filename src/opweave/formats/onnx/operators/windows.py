@@ -163,17 +163,22 @@ def lp_pool(layer: Layer, x: Value, *, p: float, **window: Any) -> Any:
         mean = ops.avg_pool(powers, exclude_pad=False, **window)
         if window["rounding_type"] != "floor" and window["strides"]:
             # A last window that overhangs the padding must still be divided by its full size.
-            zeros = [0] * len(window["strides"])
-            ends = [
-                a + b for a, b in zip(window["pads_end"] or zeros, window["strides"], strict=True)
-            ]
-            auto_pad = "explicit" if window["auto_pad"] == "valid" else window["auto_pad"]
-            roomy = window | {"pads_end": ends, "rounding_type": "floor", "auto_pad": auto_pad}
-            whole, stop = ops.avg_pool(powers, exclude_pad=False, **roomy), ops.shape_of(mean)
+            whole = ops.avg_pool(powers, exclude_pad=False, **_padded_by_a_stride(window))
+            stop = ops.shape_of(mean)
             mean = ops.slice(whole, stop * 0, stop, stop * 0 + 1)
         return (mean * math.prod(window["kernel_shape"])) ** (1 / _order(p))
 
     return in_reals(norm, x)
+
+
+def _padded_by_a_stride(window: dict[str, Any]) -> dict[str, Any]:
+    strides = window["strides"]
+    pads = window["pads_end"] or [0] * len(strides)
+    return window | {
+        "pads_end": [pad + stride for pad, stride in zip(pads, strides, strict=True)],
+        "rounding_type": "floor",
+        "auto_pad": "explicit" if window["auto_pad"] == "valid" else window["auto_pad"],
+    }
 
 
 @converter("GlobalLpPool")
