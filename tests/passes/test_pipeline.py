@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 import opweave as ow
 from opweave import ops
 from opweave.conformance import Case, difference, graphs, sample_graphs
+from opweave.ops.iteration import Chunks
 from opweave_jax import lower
 from tests.ops.harness import assert_agree, every_op, results, some_cases
 from tests.passes.checks import op_names, optimized, weight
@@ -90,3 +92,28 @@ def test_little_need_be_known_of_shapes(shape):
     np.testing.assert_allclose(
         *(ow.evaluate(g, array)[0] for g in (graph, ow.optimize(graph))), 1e-6
     )
+
+
+def length(value):
+    return ops.convert(ops.gather(ops.shape_of(value), 0, 0), np.float32)
+
+
+def test_a_carried_value_may_outgrow_the_shape_that_its_body_declares():
+    data, i, held = ops.parameter([2]), ops.parameter([], np.int64), ops.parameter([2])
+    doubling = ow.Graph([i, held], [i < 9, ops.concat([held, held], 0) * length(held)])
+    graph = ow.Graph([data], [ops.loop(2, True, [data], doubling, carried=1)])
+    for run in functools.partial(ow.evaluate, ow.optimize(graph)), lower(graph):
+        assert run([1, 1])[0].tolist() == [8] * 8
+
+
+def test_a_body_follows_inputs_whose_shapes_were_freed():
+    data, held, chunk = ops.parameter([2], name="data"), ops.parameter([2]), ops.parameter([1])
+    branch = ow.Graph([held], [held * length(held)])
+    step = ow.Graph([held, chunk], [held * length(held) + chunk])
+    outputs = [
+        ops.if_op(ops.reduce_max(data, [0]) > 0, [data], branch, branch),
+        ops.tensor_iterator([data, [1.0, 0.0]], step, carried=1, sliced=[Chunks(axis=0)]),
+    ]
+    graph = ow.Graph([data], outputs).with_input_shapes({"data": [None]})
+    for run in functools.partial(ow.evaluate, ow.optimize(graph)), lower(graph):
+        assert [each.tolist() for each in run([1, 1, 1])] == [[3] * 3, [12] * 3]

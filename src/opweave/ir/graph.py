@@ -214,7 +214,7 @@ class Graph(Viewable):
         """A graph in which the bodies of control flow, at any depth, have been transformed."""
 
         def visit(node: Node, inputs: tuple[Value, ...]) -> Sequence[Value] | None:
-            old = node.op.bodies
+            old = node.op.fitted_bodies(*(value.type for value in inputs)) if node.op.bodies else {}
             new = {name: transform(body.map_bodies(transform)) for name, body in old.items()}
             return None if new == old else node.clone(inputs, node.op.replace(**new)).outputs
 

@@ -141,6 +141,13 @@ class Op:
         names = _body_names(op_class)
         return {name: getattr(self, name) for name in names} if names else {}
 
+    def fitted_bodies(self, *inputs: Any, **_: Any) -> dict[str, "Graph"]:
+        """The bodies, declaring the shapes that they are given when the op has these inputs.
+
+        A body runs on whatever it is given, so a pass cannot go by the shapes it was built with.
+        """
+        return self.bodies
+
     def replace(self, **attributes: Any) -> Self:
         """The same op with some attributes changed."""
         return type(self)(**self.attributes | attributes)

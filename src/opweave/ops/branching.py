@@ -98,6 +98,14 @@ class If(HasBodies):
             return run(bool(k.to_host(condition)))
         return k.branch(condition, lambda: run(True), lambda: run(False))
 
+    def fitted_bodies(self, condition: TensorType, *operands: TensorType) -> dict[str, Graph]:
+        shapes = [each.with_shape(each.shape) for each in operands]
+        branches = {
+            "then_body": self._branch(True, shapes),
+            "else_body": self._branch(False, shapes),
+        }
+        return self.bodies | {name: b for name, b in branches.items() if isinstance(b, Graph)}
+
     def _body(self, case: bool) -> Graph:
         return self.then_body if case else self.else_body
 

@@ -45,6 +45,12 @@ class Repeating(HasBodies):
         """The body as a Loop has it: from a round's number and operands, to a flag and results."""
         return self.body
 
+    def fitted_bodies(self, *inputs: TensorType) -> dict[str, Graph]:
+        operands = [each for i, each in enumerate(inputs) if self.input_at(i).variadic]
+        given = [value.type for value in self._specialized(operands).inputs]
+        # The first is the round's number, which only a Loop's body takes.
+        return {"body": self.body.specialized(given if self.body is self.round else given[1:])}
+
     def _infer(self, operands: Sequence[TensorType], count: Dim, stops: bool) -> list[TensorType]:
         """`count` is what the trip count allows. If the loop `stops`, there may be fewer rounds."""
         body = self._specialized(operands)
