@@ -11,7 +11,7 @@ from opweave_jax import lower
 from tests.corpus import corpus_file
 from tests.formats.circle.cases import ints, real
 from tests.formats.circle.control_cases import Program, accumulate, collecting_loop
-from tests.formats.circle.maker import const, table
+from tests.formats.circle.maker import const, single, table
 from tests.formats.circle.recurrent_cases import BATCH, TANH, lstm_weights, sequence
 
 STEP = 1e-7
@@ -107,3 +107,12 @@ def test_gradients_pass_through_a_convolution_an_lstm_loops_a_branch_and_state(t
     flag = p.apply("LESS", p.apply("SUM", square, const([0])), const(0.0), dtype=bool)
     (y,) = p.either(flag, lambda y: [p.same("SQRT", p.same("NEG", y))], lambda y: [y], square)
     assert_gradients_agree(ow.load(p.returns(rows, y).save(tmp_path)), frames=2)
+
+
+def test_an_l2_pool_over_zeros_has_no_nan_in_its_gradient(tmp_path):
+    options = table("Pool2DOptions", strideH=1, strideW=2, filterHeight=1, filterWidth=2)
+    maker, (x,) = single("L2_POOL_2D", [np.float32([0, 0, 1, 7]).reshape(1, 1, 4, 1)], options)
+    model = lower(ow.load(maker.save(tmp_path)))
+    np.testing.assert_allclose(
+        jax.grad(lambda x: model(x)[0].sum())(x).ravel(), [0, 0, 0.1, 0.7], 1e-6
+    )

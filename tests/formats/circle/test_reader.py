@@ -189,14 +189,14 @@ def test_a_range_alone_does_not_make_a_tensor_quantized(tmp_path):
 @pytest.mark.parametrize(
     ("dialect", "types"),
     [
-        ("tflite", "INT2, STRING 't0', externally stored FLOAT32"),
-        ("circle", "STRING 't0', compressed FLOAT32, type 19"),
+        ("tflite", "FLOAT8_E4M3FN, STRING 't0', externally stored FLOAT32"),
+        ("circle", "STRING 't0', compressed FLOAT32, type 21"),
     ],
 )
 def test_all_that_is_unsupported_is_listed_at_once(dialect, types, tmp_path):
     maker = Maker()
     text, packed = maker.input([1], "STRING"), maker.input([1])
-    maker.subgraph.tensors[packed].type = 19
+    maker.subgraph.tensors[packed].type = 21
     elsewhere = maker.tensor([1], compressionType=1)
     maker.operator("SKIP_GRAM", [text, packed, elsewhere], [maker.tensor()])
     maker.operator("CUSTOM", [text], [maker.tensor()], custom="Mine")

@@ -87,6 +87,7 @@ def test_after_fine_tuning_litert_gives_jax_s_outputs_and_a_lower_loss(name, tmp
         ("DEPTHWISE_CONV_2D-int16", 0),
         ("FULLY_CONNECTED-float32", 2),
         ("FULLY_CONNECTED/blockwise-float32", 0),
+        ("FULLY_CONNECTED/int2-int8", 0),
         ("SVDF-int8", 0),
     ],
 )
@@ -126,6 +127,14 @@ def test_weights_beyond_their_scale_are_clipped_as_apply_does_with_a_warning(tmp
     with pytest.warns(UserWarning, match="were clipped.*2 of 32 in 'dense/weights'"):
         ow.write_back(source, params, target)
     assert_matches(model.apply(params, x), litert(target.read_bytes(), [x]))
+
+
+@pytest.mark.filterwarnings("error:weights beyond the range")
+def test_with_that_warning_made_an_error_nothing_is_written(tmp_path):
+    source = tiny_int8().save(tmp_path)
+    with pytest.raises(UserWarning, match="32 of 32 in 'dense/weights'"):
+        ow.write_back(source, {"dense/weights": np.full((4, 8), 50.0)}, source)
+    assert source.read_bytes() == tiny_int8().pack()
 
 
 @pytest.mark.parametrize(

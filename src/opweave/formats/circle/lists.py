@@ -22,9 +22,12 @@ def with_list_writes(subgraph: Subgraph) -> list[Operator]:
 
 
 def _is_all(tensor: Tensor | None, number: int) -> bool:
-    plain = tensor and tensor.type_name in ("INT32", "INT64") and not tensor.quantization
-    contents = tensor.contents if tensor and plain and not tensor.is_stored_elsewhere else None
-    return isinstance(contents, np.ndarray) and bool((contents == number).all())
+    """Whether a tensor is a constant of plain integers that all equal `number`."""
+    if not tensor or tensor.type_name not in ("INT32", "INT64"):
+        return False
+    if tensor.quantization or tensor.is_stored_elsewhere:
+        return False
+    return isinstance(contents := tensor.contents, np.ndarray) and bool((contents == number).all())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,4 +65,5 @@ class _Finder:
 
 
 def _is_plain(operator: Operator) -> bool:
+    """Whether it has no activation and, if it joins, does so along the first axis."""
     return not any(getattr(operator.options, f, 0) for f in ("axis", "fusedActivationFunction"))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -103,6 +103,9 @@ class Operator:
             return f"CUSTOM {self.custom_code!r}"
         is_complex = any(t and t.is_complex for t in (*self.inputs, *self.outputs))
         return on_complex(self.code) if is_complex else self.code
+
+    def is_among(self, custom_ops: Container[str]) -> bool:
+        return self.code == "CUSTOM" and self.custom_code in custom_ops
 
     @property
     def is_quantized(self) -> bool:

@@ -1,6 +1,6 @@
 """From a decoded model to a graph, one operator at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,10 @@ from opweave.formats.circle import operators, quantized  # noqa: F401  (they fil
 from opweave.formats.circle.custom_options import custom_options
 from opweave.formats.circle.lists import with_list_writes
 from opweave.formats.circle.model import Model, Operator, Subgraph, Tensor
-from opweave.formats.circle.quantization import SCHEMES
 from opweave.formats.circle.registry import CONVERTERS, Layer
-from opweave.formats.circle.schema import ELEMENT_TYPES
+from opweave.formats.circle.support import check_support
 from opweave.formats.circle.variables import Variables
-from opweave.formats.importing import UniqueNames, input_shapes, refuse_unsupported, renamed
+from opweave.formats.importing import UniqueNames, input_shapes, renamed
 from opweave.formats.loading import ReadOptions
 from opweave.ir import Constant, Graph, Node, Shape, Value, name_scope
 
@@ -42,19 +41,14 @@ class Reader:
     def read(self) -> Graph:
         index, input_names, outputs = self._entry_point()
         self.subgraphs = subgraphs = self._reachable(index)
-        self._check_support()
+        check_support(subgraphs, self._model.dialect, self._options.custom_ops)
         main = subgraphs[0]
         self._name_tensors(subgraphs, input_names)
         inputs = {self._names[tensor]: tensor for tensor in input_names or main.inputs}
         shapes = input_shapes({name: t.shape for name, t in inputs.items()}, self._options.shapes)
         parameters = self._parameters({tensor: shapes[name] for name, tensor in inputs.items()})
         values = self._convert(main, {t: self._with_scale(x, t) for t, x in parameters.items()})
-        results = [
-            self._value(values, t).alias(self._names[t])
-            if t.quantization
-            else self._value(values, t)
-            for t in outputs.values() or main.outputs
-        ]
+        results = [self._output(values, tensor) for tensor in outputs.values() or main.outputs]
         return Graph(
             parameters.values(),
             dict(zip(outputs, results, strict=True)) if outputs else results,
@@ -82,46 +76,6 @@ class Reader:
                     seen.add(index)
                     found.append(self._model.subgraph(index))
         return found
-
-    def _check_support(self) -> None:
-        """One error lists all that stands in the way."""
-        used = [tensor for subgraph in self.subgraphs for tensor in _used_tensors(subgraph)]
-        faults = ", ".join(_quantization_faults(dict.fromkeys(used)))
-        inconsistent = faults and f"inconsistent quantization: {faults}"
-        try:
-            refuse_unsupported(
-                operators=(each for s in self.subgraphs for each in self._unsupported_operators(s)),
-                tensor_types=self._unsupported_tensors(used),
-            )
-        except UnsupportedError as error:
-            raise UnsupportedError("; ".join(filter(None, [str(error), inconsistent]))) from None
-        if inconsistent:
-            raise FormatError(inconsistent)
-
-    def _unsupported_operators(self, subgraph: Subgraph) -> Iterator[str]:
-        for index, operator in enumerate(subgraph.operators):
-            if self._is_the_caller_s(operator):
-                continue
-            if operator.label not in CONVERTERS:
-                is_flex = operator.custom_code.startswith("Flex")
-                yield f"{operator.label} (operator {index})" if is_flex else operator.label
-            elif operator.is_quantized and operator.label not in quantized.QUANTIZED:
-                yield f"quantized {operator.label}"
-
-    def _is_the_caller_s(self, operator: Operator) -> bool:
-        return operator.code == "CUSTOM" and operator.custom_code in self._options.custom_ops
-
-    def _unsupported_tensors(self, tensors: Iterable[Tensor]) -> Iterator[str]:
-        for tensor in tensors:
-            scheme = tensor.quantization.scheme if tensor.quantization else SCHEMES[0]
-            traits = {
-                f"{scheme}-quantized": scheme not in SCHEMES,
-                self._model.dialect.external_storage: tensor.is_stored_elsewhere,
-            }
-            words = [trait for trait, present in traits.items() if present]
-            if words or tensor.type_name not in ELEMENT_TYPES:
-                name = [repr(tensor.name)] if tensor.type_name == "STRING" else []
-                yield " ".join([*words, tensor.type_name, *name])
 
     def _name_tensors(self, subgraphs: Sequence[Subgraph], given: Mapping[Tensor, str]) -> None:
         """Where names repeat, the model's inputs and outputs have the first claim."""
@@ -198,6 +152,11 @@ class Reader:
             self._marked[tensor] = self._with_scale(self.constants[tensor], tensor)
         return self._marked[tensor]
 
+    def _output(self, values: Mapping[Tensor, Value], tensor: Tensor) -> Value:
+        """A quantized input or constant has its name on the value beneath its scale."""
+        value = self._value(values, tensor)
+        return value.alias(self._names[tensor]) if tensor.quantization else value
+
     def _with_scale(self, leaf: Value, tensor: Tensor) -> Any:
         with name_scope(leaf.name):
             return quantized.marked(leaf, tensor)
@@ -222,7 +181,7 @@ class Reader:
             return renamed(results, names, keep={each.node for each in shared if each is not None})
 
     def _build(self, operator: Operator, inputs: Sequence[Value | None]) -> Any:
-        if self._is_the_caller_s(operator):
+        if operator.is_among(self._options.custom_ops):
             return self._options.custom_ops[operator.custom_code](inputs, custom_options(operator))
         converter = CONVERTERS[operator.label]
         converter.check(inputs)
@@ -230,27 +189,16 @@ class Reader:
             raise ValidationError("has no outputs")
         custom = operator.code == "CUSTOM"
         options = custom_options(operator) if custom else converter.options_of(operator)
-        access = self._body, self._call, self._model.subgraph, self._variables
+        layer = Layer(
+            operator, options, self._body, self._call, self._model.subgraph, self._variables
+        )
         build = quantized.convert if operator.is_quantized else converter.build
-        return build(Layer(operator, options, *access), *inputs)
+        return build(layer, *inputs)
 
     def _blamed(self, error: Error, operator: Operator) -> Error:
         """A broken rule is the file's fault, unless the caller's shapes or code had a part."""
         if isinstance(error, NotKnownError):
             return UnsupportedError(f"{error}; fixing the inputs' shapes may settle it")
-        by_caller = self._options.shapes or self._is_the_caller_s(operator)
+        by_caller = self._options.shapes or operator.is_among(self._options.custom_ops)
         broken = isinstance(error, ValidationError) and not by_caller
         return FormatError(str(error)) if broken else error
-
-
-def _used_tensors(subgraph: Subgraph) -> list[Tensor]:
-    operands = (t for op in subgraph.operators for t in (*op.inputs, *op.outputs) if t)
-    return [*subgraph.inputs, *operands, *subgraph.outputs]
-
-
-def _quantization_faults(tensors: Iterable[Tensor]) -> Iterator[str]:
-    for tensor in tensors:
-        found = tensor.quantization
-        if found and found.scheme in SCHEMES and tensor.type_name in ELEMENT_TYPES:
-            fault = found.fault(tensor.stored_shape, tensor.dtype, bool(tensor.data.size))
-            yield from [f"tensor {tensor.name!r} {fault}"] if fault else []

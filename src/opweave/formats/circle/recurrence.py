@@ -6,31 +6,54 @@ from typing import Any
 from opweave import ops
 from opweave.errors import ValidationError
 from opweave.formats.circle.registry import Layer
-from opweave.formats.importing import Size, vector_of
+from opweave.formats.importing import Size, size_of, vector_of
 from opweave.ir import Graph, Value
 from opweave.ops.iteration import Chunks
 
 Inputs = Sequence[Any]
 """Values, with None for those that are omitted."""
 
+_SVDF_STATE = 4
 
-def read_state(layer: Layer, position: int, inputs: Inputs, batch: Size, width: int) -> Any:
-    """A state as `[batch, width]`. A variable takes on the batch size that the input has."""
-    tensor, value = layer.operator.inputs[position:][:1], inputs[position]
-    if value is None or not tensor[0]:
+
+def read_state(layer: Layer, position: int, value: Value | None, batch: Size, width: int) -> Any:
+    """Input `position` as `[batch, width]`. A variable takes on the batch size of the input."""
+    if value is None or (tensor := layer.operator.inputs[position]) is None:
         raise ValidationError(f"input {position}, a state, must not be omitted")
-    shape, count = vector_of(batch, width), tensor[0].count
-    other_batch = not isinstance(batch, int) or count != batch * width
-    if tensor[0].is_variable and other_batch and width and count % width == 0:
-        value = layer.variables.resized(tensor[0], shape)
+    shape = vector_of(batch, width)
+    other_batch = not isinstance(batch, int) or tensor.count != batch * width
+    if tensor.is_variable and other_batch and width and tensor.count % width == 0:
+        value = layer.variables.resized(tensor, shape)
     return ops.reshape(value, shape)
 
 
 def keep_state(layer: Layer, position: int, state: Value) -> None:
+    """If input `position` is a variable, later operators and calls find `state` in it."""
     if (tensor := layer.operator.inputs[position]) and tensor.is_variable:
-        old = layer.variables.read(layer.variables.of_tensor(tensor))
+        variable = layer.variables.of_tensor(tensor)
+        old = layer.variables.read(variable)
         fits = old.shape.admits(state.shape)
-        layer.update(position, state if fits else ops.reshape(state, ops.shape_of(old)))
+        layer.variables.write(variable, state if fits else ops.reshape(state, ops.shape_of(old)))
+
+
+def svdf_history(layer: Layer, state: Value | None, newest: Value, times: Value) -> Any:
+    """An SVDF's responses `[batch, filters, memory]`, once the `newest` have pushed one out."""
+    batch, (filters, memory) = size_of(newest, 0), times.shape.static
+    past = read_state(layer, _SVDF_STATE, state, batch, filters * memory)
+    past = ops.reshape(past, vector_of(batch, filters, memory))
+    responses = ops.concat([past, ops.unsqueeze(newest, [2])], 2)
+    recent = ops.slice(responses, [1], [memory + 1], [1], [2])
+    keep_state(layer, _SVDF_STATE, ops.reshape(recent, vector_of(batch, filters * memory)))
+    return recent
+
+
+def svdf_sums(layer: Layer, history: Value, times: Value) -> Any:
+    """Each filter's responses are weighed over time, and `rank` filters make a unit."""
+    (filters, memory), rank = times.shape.static, layer.options.rank
+    if rank < 1 or filters % rank:
+        raise ValidationError(f"the rank must divide the {filters} filters, but is {rank}")
+    by_unit = vector_of(size_of(history, 0), filters // rank, rank * memory)
+    return ops.reduce_sum(ops.reshape(history * times, by_unit), [2])
 
 
 def weighed(x: Value, weights: Value) -> Any:
@@ -42,7 +65,7 @@ def scan_steps(
     fed: Value,
     states: Sequence[Value],
     weights: Inputs,
-    backward: bool,
+    backward: bool = False,
 ) -> tuple[Any, list[Any]]:
     """The first state after each `step(row of fed, states, weights)`, and the last states."""
     row = ops.parameter([1, *fed.shape[1:]], fed.dtype, name="fed")

@@ -49,23 +49,17 @@ class Layer:
         """This layer, as seen from inside a body."""
         return dataclasses.replace(self, variables=variables)
 
-    def update(self, position: int, value: Value) -> None:
-        """Change the variable tensor that is input `position`, for later operators and calls."""
-        self.variables.write(self.variables.of_tensor(self.variable_at(position)), value)
-
-    def variable_at(self, position: int) -> Tensor:
-        tensor = self.operator.inputs[position]
-        if tensor is None or not tensor.is_variable:
-            raise ValidationError(f"input {position} holds state, so it must be a variable tensor")
-        return tensor
+    @property
+    def activation(self) -> str:
+        """The name of the fused activation."""
+        code = getattr(self.options, "fusedActivationFunction", 0)
+        return _ACTIVATION_NAMES.get(code, str(code))
 
     def activate(self, x: Value) -> Any:
         """Apply the fused activation."""
-        code = self.options.fusedActivationFunction
-        name = _ACTIVATION_NAMES.get(code, str(code))
-        if name not in ACTIVATIONS:
-            raise UnsupportedError(f"the fused activation {name} is not supported")
-        return ACTIVATIONS[name](x)
+        if self.activation not in ACTIVATIONS:
+            raise UnsupportedError(f"the fused activation {self.activation} is not supported")
+        return ACTIVATIONS[self.activation](x)
 
 
 @dataclass(frozen=True)

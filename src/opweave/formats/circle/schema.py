@@ -45,7 +45,7 @@ ELEMENT_TYPES: Mapping[str, str] = {
     **dict.fromkeys(ggml.BLOCKS, "f32"),
     "BFLOAT16": "bf16",
     **{f"FLOAT{bits}": f"f{bits}" for bits in (16, 32, 64)},
-    **{f"INT{bits}": f"i{bits}" for bits in (4, 8, 16, 32, 64)},
+    **{f"INT{bits}": f"i{bits}" for bits in (2, 4, 8, 16, 32, 64)},
     **{f"UINT{bits}": f"u{bits}" for bits in (4, 8, 16, 32, 64)},
 }
 

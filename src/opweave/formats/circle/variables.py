@@ -26,8 +26,9 @@ class Variable:
 
 
 def blank(tensor: Tensor, shape: Any = None) -> Any:
-    """A variable tensor as LiteRT resets it: to real zeros, which is its zero point."""
-    level = tensor.quantization.zero_point[:1].sum() if tensor.quantization else 0
+    """A variable tensor as LiteRT resets it: to its zero point if it is int8, or else to zeros."""
+    found = tensor.quantization
+    level = found.zero_point.flat[0] if found and tensor.type_name == "INT8" else 0
     filler = ops.constant(level, tensor.dtype, trainable=False)
     return ops.broadcast(
         filler, np.array(tensor.stored_shape, np.int64) if shape is None else shape

@@ -13,6 +13,8 @@ CASES = {}
 """Functions of a `Draw` that add an operator, by name, each with the type of its activations."""
 
 BYTES, SIGNED, ALL = ("int8", "uint8"), ("int8", "int16"), ("int8", "uint8", "int16")
+PACKED = {np.dtype(ml_dtypes.int4): 17, np.dtype(ml_dtypes.int2): 19}
+"""TFLite's numbers for the types below a byte."""
 
 
 def case(codes, types):
@@ -92,11 +94,12 @@ class Draw(Maker):
         return self.input(shape, self.dtype, quantization=coding and coding.table)
 
     def stored(self, array, coding, name=None):
-        if array.dtype != ml_dtypes.int4:
+        if array.dtype not in PACKED:
             return self.constant(array, name, quantization=coding and coding.table)
-        codes = np.resize(array.astype(np.int8).view(np.uint8) & 15, array.size + array.size % 2)
-        index = self.constant(codes[::2] | codes[1::2] << 4, name, array.shape)
-        self.subgraph.tensors[index].type = member("TensorType", "INT4")
+        bits = ml_dtypes.iinfo(array.dtype).bits
+        codes = array.astype(np.int8).reshape(-1, 1) >> np.arange(bits) & 1
+        index = self.constant(np.packbits(codes, bitorder="little"), name, array.shape)
+        self.subgraph.tensors[index].type = PACKED[array.dtype]
         self.subgraph.tensors[index].quantization = coding.table
         return index
 

@@ -1,7 +1,10 @@
 """Recurrent layers, in integers and with dynamic range."""
 
+import functools
+
 import numpy as np
 
+from tests.formats.circle import recurrent_cases
 from tests.formats.circle.maker import table
 from tests.formats.circle.quantized_cases.drawing import Coding, case
 
@@ -47,15 +50,36 @@ def lstm(d, code):
     d.apply(code, inputs, y, options, intermediates=[d.result(each, shape=[0]) for each in inner])
 
 
-@case("UNIDIRECTIONAL_SEQUENCE_RNN RNN", ["float32"])
-def rnn(d, code):
-    batch, depth, units = d.sizes(3, 2, 6)
-    x = d.fed([batch, depth] if code == "RNN" else [batch, 3, depth], None)
-    weights = [d.weights([units, size])[0] for size in (depth, units)]
-    fields = {"fusedActivationFunction": d.pick(1, 4), "asymmetricQuantizeInputs": d.pick(0, 1)}
-    options = table("RNNOptions" if code == "RNN" else "SequenceRNNOptions", **fields)
-    inputs = [x, *weights, d.bias(units, None, None), state(d, [batch, units], None)]
-    d.apply(code, inputs, None, options)
+@case("LSTM/basic", ["uint8"])
+def basic_lstm(d, code):
+    (batch, depth, cells), unit, cell = d.sizes(3, 4, 12), Coding(2**-7, 128), Coding(2**-11)
+    weights, scale = d.weights([4 * cells, depth + cells], reach=d.pick(0.3, 1, 4))
+    inputs = [d.fed([batch, depth], unit), state(d, [batch, cells], unit), weights]
+    inputs += [d.bias(4 * cells, unit, scale), state(d, [batch, cells], cell, np.int16)]
+    outputs = [d.result(unit), d.result(cell, np.int16)]
+    outputs += [d.result(unit), d.result(Coding(2**-12), np.int16)]
+    options = table("LSTMOptions", kernelType=1, fusedActivationFunction=4)
+    d.operator(code, inputs, outputs, options)
+    d.returns(*outputs)
+
+
+def with_dynamic_range(d, maker):
+    """Take over a layer in floats, with its matrices and peepholes in int8."""
+    d.model, d.subgraph = maker.model, maker.subgraph
+    (operator,) = d.subgraph.operators
+    operator.builtinOptions.asymmetricQuantizeInputs = d.pick(True, False)
+    peepholes = (9, 10, 11, 26, 27, 28) if len(operator.inputs) > 12 else ()
+    for position, index in enumerate(operator.inputs):
+        tensor = d.subgraph.tensors[index]
+        if index >= 0 and tensor.buffer and (len(tensor.shape) == 2 or position in peepholes):
+            operator.inputs[position] = d.weights(tensor.shape)[0]
+    shapes = [d.subgraph.tensors[index].shape for index in d.subgraph.inputs]
+    d.samplers = [functools.partial(d.levels, shape, np.float32) for shape in shapes]
+
+
+@case("RNN UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_LSTM", ["float32"])
+def float_variant(d, code):
+    with_dynamic_range(d, d.pick(*recurrent_cases.CASES[code])()[0])
 
 
 @case("SVDF", ["int8", "float32"])

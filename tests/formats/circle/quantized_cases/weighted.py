@@ -1,5 +1,6 @@
 """Convolutions and matrix products."""
 
+import ml_dtypes
 import numpy as np
 
 from tests.formats.circle.maker import const, member, table
@@ -53,6 +54,16 @@ def many_sums(d, code):
     d.apply(code, inputs, d.coding(12), options)
 
 
+@case("CONV_2D/grouped", (*ALL, "float32"))
+def grouped(d, code):
+    x, (bias_type, declared) = d.coding(), wide_bias(d)
+    weights, scales = d.weights([4, 2, 2, 3], 0)
+    if d.is_float:  # equal scales, with which a layer of one group would take another kernel
+        d.subgraph.tensors[weights].quantization = Coding(np.full(4, scales[0])).table
+    inputs = [d.fed([2, 5, 5, 6], x), weights, d.bias(4, x, scales, bias_type)]
+    d.apply(code, inputs, d.coding(8), table("Conv2DOptions", **d.window(), **declared))
+
+
 @case("TRANSPOSE_CONV", (*ALL, "float32"))
 def transposed(d, code):
     (batch, channels, outputs), kernel, x = d.sizes(3, 1, 3), d.sizes(2, 3, 4), d.coding()
@@ -80,6 +91,23 @@ def dense(d, code):
     inputs.append(d.pick(None, *[d.bias(units, x, scales, bias_type)] * 2))
     options = table("FullyConnectedOptions", **flags, **d.activation(), **declared)
     d.apply(code, inputs, d.coding(12), options)
+
+
+@case("FULLY_CONNECTED/int16", ["int16"])
+def dense_in_16_bits(d, code):
+    x, scales = d.coding(), d.scale(1e-5, d.pick(1, 16))
+    weights = d.stored(d.levels([16, 8], np.int16), Coding(scales))
+    bias = d.bias(16, x, scales, d.pick(np.int32, np.int64))
+    d.apply(code, [d.fed([20, 8], x), weights, bias], d.coding(12), table("FullyConnectedOptions"))
+
+
+@case("FULLY_CONNECTED/int2", (*SIGNED, "float32"))
+def dense_in_2_bits(d, code):
+    x, (depth, units) = d.coding(), d.sizes(2, 2, 9)
+    scales = d.scale(0.1, d.pick(1, units))
+    levels = d.levels([units, 4 * depth], np.int8, -2, 1).astype(ml_dtypes.int2)
+    inputs = [d.fed([5, 4 * depth], x), d.stored(levels, Coding(scales)), d.bias(units, x, scales)]
+    d.apply(code, inputs, d.coding(12), table("FullyConnectedOptions"))
 
 
 @case("FULLY_CONNECTED/blockwise", ["float32"])

@@ -1,8 +1,11 @@
 """Arithmetic, functions, reductions and movement."""
 
+import math
+
 import numpy as np
 
-from tests.formats.circle.maker import const, table
+from tests.formats.circle import cases, rare_cases  # noqa: F401  (it adds to the cases)
+from tests.formats.circle.maker import const, member, table
 from tests.formats.circle.quantized_cases.drawing import ALL, BYTES, SIGNED, Coding, case
 
 
@@ -65,6 +68,12 @@ def function(d, code):
     x = d.coding(d.pick(2, 8))
     inputs = [d.fed([2000], x, low=x.zero if "SQRT" in code else None)]
     d.apply(code, inputs, d.coding(6), options.get(code))
+
+
+@case("LEAKY_RELU/ties", ALL)
+def leak_with_ties(d, code):
+    x, alpha = d.coding(), d.pick(0.5, 0.25) * (-1 if d.is_round else 1)
+    d.apply(code, [d.fed([200], x)], x, table("LeakyReluOptions", alpha=alpha))
 
 
 def fraction(d, whole, dtype=None, offset=0):
@@ -182,3 +191,18 @@ def movement(d, code):
     }
     options = {"MIRROR_PAD": table("MirrorPadOptions"), "GATHER": table("GatherOptions")}
     d.apply(code, [d.fed([2, 4, 6, 3], x), *others.get(code, [margins])], x, options.get(code))
+
+
+@case("ONE_HOT SCATTER_ND MATRIX_DIAG HASHTABLE_LOOKUP DILATE", ["int8"])
+@case("STABLEHLO_GATHER STABLEHLO_PAD STABLEHLO_MAXIMUM STABLEHLO_MINIMUM", ["int8"])
+def float_movement(d, code):
+    """One of the cases for floats, with one scale on all of its tensors."""
+    (maker, arrays), coding = d.pick(*cases.CASES[code])(), d.coding(8)
+    d.model, d.subgraph = maker.model, maker.subgraph
+    for tensor in d.subgraph.tensors:
+        if tensor.type == member("TensorType", "FLOAT32"):
+            tensor.type, tensor.quantization = member("TensorType", "INT8"), coding.table
+            if tensor.buffer:
+                d.model.buffers[tensor.buffer].data = d.levels([math.prod(tensor.shape)], np.uint8)
+    arrays = [d.levels(x.shape, np.int8) if x.dtype == np.float32 else x for x in arrays]
+    d.samplers = [x.copy for x in arrays]

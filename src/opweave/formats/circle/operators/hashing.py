@@ -10,7 +10,7 @@ from opweave.formats.circle.operators.bits import reread
 from opweave.formats.circle.registry import Layer, converter
 from opweave.formats.circle.schema import enumeration
 from opweave.formats.importing import size_of, vector_of
-from opweave.ir import Value
+from opweave.ir import Shape, Value
 
 _KINDS = enumeration("LSHProjectionType")
 _K1, _K2 = 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
@@ -68,13 +68,10 @@ def lsh_projection(layer: Layer, seeds: Value, rows: Value, weights: Value | Non
     (functions, bits), count = seeds.shape.static, size_of(rows, 0)
     if kind not in ("DENSE", "SPARSE") or bits > 32 or seeds.dtype != np.float32:
         raise ValidationError(f"cannot make a projection of type {kind} with seeds {seeds.type}")
-    size = ops.reduce_max(rows, [0]).shape.size
-    if (
-        not isinstance(size, int)
-        or not 0 < size * rows.dtype.itemsize <= _LONGEST_KEY - _SEED_BYTES
-    ):
+    size = Shape(rows.shape[1:]).size if rows.type.ndim else None
+    width = size * rows.dtype.itemsize if isinstance(size, int) else 0
+    if not 0 < width <= _LONGEST_KEY - _SEED_BYTES:
         raise UnsupportedError(f"rows must have a fixed size of 1 to 60 bytes, but are {rows.type}")
-    width = size * rows.dtype.itemsize
     parts = [
         ops.reshape(reread(seeds, _BYTE), [functions, bits, 1, _SEED_BYTES]),
         ops.reshape(reread(rows, _BYTE), [-1, width]),

@@ -80,8 +80,11 @@ def sparse_to_dense(layer: Layer, indices: Value, shape: Value, values: Value, r
 
 def _segments(reduction: str, x: Value, ids: Value, count: Size) -> Any:
     """Reduce the slices of `x` that have the same id."""
-    limits = np.finfo(x.dtype) if dtypes.is_float(x.dtype) else np.iinfo(x.dtype)
-    neutral = {"sum": 0, "prod": 1, "max": limits.min, "min": limits.max}[reduction]
+    least, greatest = dtypes.extremes(x.dtype)
+    if dtypes.is_float(x.dtype):  # LiteRT leaves finite numbers in an empty segment
+        greatest = float(dtypes.float_info(x.dtype).max)
+        least = -greatest
+    neutral = {"sum": 0, "prod": 1, "max": least, "min": greatest}[reduction]
     shape = vector_of(count, *(size_of(x, axis) for axis in range(ids.type.ndim, x.type.ndim)))
     empty = ops.broadcast(ops.constant(neutral, x.dtype, trainable=False), shape)
     return ops.scatter_nd_update(empty, ops.unsqueeze(ids, [-1]), x, reduction)

@@ -50,8 +50,9 @@ def embedding_lookup_sparse(
     if combiner == "SUM":
         return total
     empty = ops.equal(summed(weights * 0 + 1), 0)
-    divisor = ops.select(empty, 1, summed(weights if combiner == "MEAN" else weights * weights))
-    return total / (divisor if combiner == "MEAN" else ops.sqrt(divisor))
+    if combiner == "MEAN":
+        return total / ops.select(empty, 1, summed(weights))
+    return total / ops.sqrt(ops.select(empty, 1, summed(weights * weights)))
 
 
 @converter("ATTENTION")

@@ -1,4 +1,7 @@
-"""Recurrent layers in floats. Sequences are `[time, batch, features]` within this module."""
+"""Recurrent layers in floats, also where their weights were integers.
+
+Sequences are `[time, batch, features]` within this module.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -8,13 +11,20 @@ import numpy as np
 
 from opweave import limits, ops
 from opweave.errors import UnsupportedError, ValidationError
-from opweave.formats.circle.recurrence import Inputs, keep_state, read_state, scan_steps, weighed
+from opweave.formats.circle.dynamic_range import multiplicand
+from opweave.formats.circle.recurrence import (
+    Inputs,
+    keep_state,
+    read_state,
+    scan_steps,
+    svdf_history,
+    svdf_sums,
+    weighed,
+)
 from opweave.formats.circle.registry import CONVERTERS, Converter, Layer
-from opweave.formats.circle.schema import enumeration
 from opweave.formats.importing import size_of, vector_of
 from opweave.ir import Value
 
-_ACTIVATIONS = enumeration("ActivationFunctionType")
 _BASIC_KERNEL = 1
 _NORM_EPSILON = 1e-8
 
@@ -46,6 +56,17 @@ def _swapped(layer: Layer, x: Value) -> Any:
     return x if layer.options.timeMajor else ops.transpose(x, [1, 0, 2])
 
 
+def _as_sequence(layer: Layer, x: Value) -> Any:
+    """The input of a layer that takes one step, ready for its products."""
+    x.type.expect("the input", "float", rank=2)
+    return multiplicand(layer, ops.unsqueeze(x, [0]))
+
+
+def _time_first(layer: Layer, x: Value) -> Any:
+    """The input of a layer that takes a sequence, ready for its products."""
+    return multiplicand(layer, _swapped(layer, x))
+
+
 def _sequence(
     build: Any, x: Value, states: Sequence[Value], weights: Inputs, **attributes: Any
 ) -> tuple[Any, list[Any]]:
@@ -65,10 +86,6 @@ def _sequence(
 
 def _direction(backward: bool) -> str:
     return "reverse" if backward else "forward"
-
-
-def _activation(layer: Layer) -> str | None:
-    return _ACTIVATIONS.get(layer.options.fusedActivationFunction)
 
 
 def _clipped(x: Value, limit: float) -> Any:
@@ -104,11 +121,14 @@ class _Lstm(NamedTuple):
         recurrent = _given("a gate's recurrent weights", self.recurrent[self.gates], (1, 2))
         biases = _given("a gate's bias", self.biases[self.gates], 1)
         widths = recurrent[-1].shape.static[-1], direct[-1].shape.static[0]
-        states = [read_state(layer, position + i, inputs, size_of(x, 1), widths[i]) for i in (0, 1)]
+        states = [
+            read_state(layer, i, inputs[i], size_of(x, 1), width)
+            for i, width in enumerate(widths, position)
+        ]
 
         extras = [*self.peepholes, *self.projection, *self.norms, layer.options.cellClip > 0]
         is_usual = len(direct) == 4 and recurrent[0].shape.rank == 2 and not any(extras)
-        if is_usual and _activation(layer) == "TANH":
+        if is_usual and layer.activation == "TANH" and not layer.operator.is_quantized:
             joined = [ops.concat([f, i, c, o], 0) for i, f, c, o in (direct, recurrent, biases)]
             outputs, last = _sequence(
                 ops.lstm_sequence, x, states, joined, direction=_direction(backward)
@@ -131,7 +151,7 @@ class _Lstm(NamedTuple):
         if recurrent.shape.rank == 1:  # only the diagonals are stored
             recalled = ops.tile(output, [1, len(gates)]) * recurrent
         else:
-            recalled = weighed(output, recurrent)
+            recalled = weighed(multiplicand(layer, output), recurrent)
         sums = dict(zip(gates, ops.split(fed + recalled, 1, len(gates)), strict=True))
 
         def total(gate: int, cell: Value) -> Any:
@@ -145,7 +165,7 @@ class _Lstm(NamedTuple):
         cell = _clipped(cell, layer.options.cellClip)
         output = ops.sigmoid(total(3, cell)) * layer.activate(cell)
         if projection:
-            output = weighed(output, projection)
+            output = weighed(multiplicand(layer, output), projection)
             output = _clipped(output + offset if offset else output, layer.options.projClip)
         return [output, cell]
 
@@ -153,15 +173,14 @@ class _Lstm(NamedTuple):
 @_padded("UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTMOptions", 24)
 def sequence_lstm(layer: Layer, inputs: Inputs) -> Any:
     weights = _Lstm.of(inputs[1:18], inputs[20:])
-    return _swapped(layer, weights.run(layer, _swapped(layer, inputs[0]), inputs, 18))
+    return _swapped(layer, weights.run(layer, _time_first(layer, inputs[0]), inputs, 18))
 
 
 @_padded("LSTM", "LSTMOptions", 24)
 def lstm(layer: Layer, inputs: Inputs) -> Any:
     if layer.options.kernelType == _BASIC_KERNEL:
         return _basic_lstm(layer, inputs)
-    inputs[0].type.expect("the input", "float", rank=2)
-    x = ops.unsqueeze(inputs[0], [0])
+    x = _as_sequence(layer, inputs[0])
     return ops.squeeze(_Lstm.of(inputs[1:18], inputs[20:]).run(layer, x, inputs, 18), [0])
 
 
@@ -185,8 +204,9 @@ def _both_inputs(layer: Layer, x: Value, auxiliary: Value | None, is_weighed: bo
     layer's backward output, and takes the place of `x` for this layer's.
     """
     if is_weighed:
-        return [_swapped(layer, ops.concat(_given("each input", [x, auxiliary], 3), 2))] * 2
-    return [_swapped(layer, x), _swapped(layer, auxiliary or x)]
+        both = [_time_first(layer, each) for each in _given("each input", [x, auxiliary], 3)]
+        return [ops.concat(both, 2)] * 2
+    return [_time_first(layer, x), _time_first(layer, auxiliary or x)]
 
 
 def _widened(weights: Value | None, auxiliary: Value | None) -> Any:
@@ -212,15 +232,17 @@ def _run_rnn(layer: Layer, x: Value, inputs: Inputs, first: int, backward: bool 
     """From `first` on lie the input weights, the recurrent weights, the bias and the state."""
     direct, recurrent = _given("the weights", inputs[first : first + 2], 2)
     (bias,) = _given("the bias", [inputs[first + 2]], 1)
-    states = [read_state(layer, first + 3, inputs, size_of(x, 1), direct.shape.static[0])]
-    if (activation := _activation(layer)) in ("TANH", "RELU"):
-        attributes = {"direction": _direction(backward), "activations": [activation.lower()]}
+    states = [
+        read_state(layer, first + 3, inputs[first + 3], size_of(x, 1), direct.shape.static[0])
+    ]
+    if layer.activation in ("TANH", "RELU") and not layer.operator.is_quantized:
+        attributes = {"direction": _direction(backward), "activations": [layer.activation.lower()]}
         weights = direct, recurrent, bias
         outputs, last = _sequence(ops.rnn_sequence, x, states, weights, **attributes)
     else:
 
         def step(fed: Value, states: Inputs, weights: Inputs) -> list[Value]:
-            return [layer.activate(fed + weighed(*states, *weights))]
+            return [layer.activate(fed + weighed(multiplicand(layer, states[0]), weights[0]))]
 
         outputs, last = scan_steps(step, weighed(x, direct) + bias, states, [recurrent], backward)
     keep_state(layer, first + 3, *last)
@@ -229,13 +251,12 @@ def _run_rnn(layer: Layer, x: Value, inputs: Inputs, first: int, backward: bool 
 
 @_padded("RNN", "RNNOptions", 5)
 def rnn(layer: Layer, inputs: Inputs) -> Any:
-    inputs[0].type.expect("the input", "float", rank=2)
-    return ops.squeeze(_run_rnn(layer, ops.unsqueeze(inputs[0], [0]), inputs, 1), [0])
+    return ops.squeeze(_run_rnn(layer, _as_sequence(layer, inputs[0]), inputs, 1), [0])
 
 
 @_padded("UNIDIRECTIONAL_SEQUENCE_RNN", "SequenceRNNOptions", 5)
 def sequence_rnn(layer: Layer, inputs: Inputs) -> Any:
-    return _swapped(layer, _run_rnn(layer, _swapped(layer, inputs[0]), inputs, 1))
+    return _swapped(layer, _run_rnn(layer, _time_first(layer, inputs[0]), inputs, 1))
 
 
 @_padded("BIDIRECTIONAL_SEQUENCE_RNN", "BidirectionalSequenceRNNOptions", 12)
@@ -250,26 +271,17 @@ def bidirectional_rnn(layer: Layer, inputs: list[Any]) -> Any:
 
 @_padded("SVDF", "SVDFOptions", 5)
 def svdf(layer: Layer, inputs: Inputs) -> Any:
-    """Each filter's last responses are weighed over time, and `rank` filters make a unit."""
     x, features, times = _given("the input and the weights", inputs[:3], 2)
-    (filters, memory), rank, batch = times.shape.static, layer.options.rank, size_of(x, 0)
-    if rank < 1 or filters % rank:
-        raise ValidationError(f"the rank must divide the {filters} filters, but is {rank}")
-    past = read_state(layer, 4, inputs, batch, filters * memory)
-    past = ops.reshape(past, vector_of(batch, filters, memory))
-    responses = ops.concat([past, ops.unsqueeze(weighed(x, features), [2])], 2)
-    recent = ops.slice(responses, [1], [memory + 1], [1], [2])
-    keep_state(layer, 4, ops.reshape(recent, vector_of(batch, filters * memory)))
-    terms = ops.reshape(recent * times, vector_of(batch, filters // rank, rank * memory))
-    y = ops.reduce_sum(terms, [2])
+    newest = weighed(multiplicand(layer, x), features)
+    y = svdf_sums(layer, svdf_history(layer, inputs[4], newest, times), times)
     return layer.activate(y + inputs[3] if inputs[3] else y)
 
 
 @_padded("GRU", "GRUOptions", 6)
 def gru(layer: Layer, inputs: Inputs) -> Any:
     """As onert-micro runs it: time comes first whatever the options say, and no state is kept."""
-    if _activation(layer) not in ("NONE", "TANH"):
-        raise UnsupportedError(f"the activation {_activation(layer)} is not supported")
+    if layer.activation not in ("NONE", "TANH"):
+        raise UnsupportedError(f"the activation {layer.activation} is not supported")
     (x,), (direct, recurrent) = _given("x", inputs[:1], 3), _given("weights", inputs[1:4:2], 2)
     units = recurrent.shape.static[1]
     limits.spend_bytes(3 * units * 8)
@@ -278,6 +290,6 @@ def gru(layer: Layer, inputs: Inputs) -> Any:
         ops.variadic_split(bias or none, 0, [2 * units, units]) for bias in inputs[2:5:2]
     )
     weights = direct, recurrent, ops.concat([fed_gates + gates, fed_new, new], 0)
-    states = [read_state(layer, 5, inputs, size_of(x, 1), units)]
+    states = [read_state(layer, 5, inputs[5], size_of(x, 1), units)]
     outputs, (last,) = _sequence(ops.gru_sequence, x, states, weights, linear_before_reset=True)
     return outputs if layer.options.returnSequences else ops.unsqueeze(last, [0])

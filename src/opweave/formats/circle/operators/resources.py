@@ -42,8 +42,8 @@ def call_once(layer: Layer) -> Any:
     """What the subgraph assigns is the variables' initial value."""
     scope = layer.variables.nested()
     layer.call(layer.options.initSubgraphIndex, [], scope)
-    for variable in scope.entries:
-        raise ValidationError(f"the variable {variable.name!r} is read before it has a value")
+    if early := list(scope.entries):
+        raise ValidationError(f"the variable {early[0].name!r} is read before it has a value")
     for variable, value in scope.written.items():
         variable.initial = value
     return []

@@ -11,6 +11,7 @@ from opweave.formats.circle.model import on_complex
 
 # Importing these registers the converters that are extended here.
 from opweave.formats.circle.operators import control, elementwise, indexing, shapes  # noqa: F401
+from opweave.formats.circle.operators.windows import root_of_squares
 from opweave.formats.circle.registry import CONVERTERS, Converter, Layer, converter
 from opweave.formats.importing import converted
 from opweave.ir import Value
@@ -70,10 +71,7 @@ def imaginary(layer: Layer, z: Value) -> Any:
 
 @converter(on_complex("COMPLEX_ABS"))
 def magnitude(layer: Layer, z: Value) -> Any:
-    # Silence has a spectrum of zeros, where the root's derivative is infinite.
-    power = ops.reduce_sum(z * z, [-1])
-    silent = ops.equal(power, 0)
-    return ops.select(silent, 0, ops.sqrt(ops.select(silent, 1, power)))
+    return root_of_squares(ops.reduce_sum(z * z, [-1]))
 
 
 @converter(on_complex("SHAPE"))

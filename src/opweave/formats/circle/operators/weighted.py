@@ -19,12 +19,14 @@ def _widened(weights: Value, x: Value) -> Value:
     return converted(weights, x.dtype) if floats else weights
 
 
+def biased(y: Value, bias: Value) -> Any:
+    if y.shape.rank and not dims.compatible(bias.shape.size, y.shape[-1]):
+        raise ValidationError(f"the bias must have {y.shape[-1]} elements, but is {bias.type}")
+    return y + _widened(bias if bias.shape.rank == 1 else ops.reshape(bias, [-1]), y)
+
+
 def _finish(layer: Layer, y: Value, bias: Value | None) -> Any:
-    if bias is not None:
-        if y.shape.rank and not dims.compatible(bias.shape.size, y.shape[-1]):
-            raise ValidationError(f"the bias must have {y.shape[-1]} elements, but is {bias.type}")
-        y = y + _widened(bias if bias.shape.rank == 1 else ops.reshape(bias, [-1]), y)
-    return layer.activate(y)
+    return layer.activate(biased(y, bias) if bias else y)
 
 
 def _filters(weights: Value, x: Value, stored: str, wanted: str) -> Any:
@@ -42,14 +44,20 @@ def _convolve_groups(layer: Layer, x: Value, filters: Value, groups: Any) -> Any
     return ops.group_convolution(channels_first(x, 4), grouped, **sliding(layer.options, "HW"))
 
 
-@converter("CONV_2D", "Conv2DOptions")
-def conv_2d(layer: Layer, x: Value, weights: Value, bias: Value | None = None) -> Any:
-    filters = _filters(weights, x, "OHWI", "OIHW")
+def groups_of(layer: Layer, x: Value, weights: Value) -> int | None:
+    """How many groups a CONV_2D splits its channels into, if its filters do not take them all."""
     channels, taken = size_of(x, 3), size_of(weights, 3)
     if not isinstance(channels, int) and (declared := layer.operator.inputs[0]):
         channels = declared.shape[3] if declared.shape.rank == 4 else taken
-    if isinstance(channels, int) and isinstance(taken, int) and 0 < taken < channels:
-        y = _convolve_groups(layer, x, filters, channels // taken)
+    is_split = isinstance(channels, int) and isinstance(taken, int) and 0 < taken < channels
+    return channels // taken if is_split else None
+
+
+@converter("CONV_2D", "Conv2DOptions")
+def conv_2d(layer: Layer, x: Value, weights: Value, bias: Value | None = None) -> Any:
+    filters = _filters(weights, x, "OHWI", "OIHW")
+    if groups := groups_of(layer, x, weights):
+        y = _convolve_groups(layer, x, filters, groups)
     else:
         y = ops.convolution(channels_first(x, 4), filters, **sliding(layer.options, "HW"))
     return _finish(layer, channels_last(y), bias)

@@ -47,6 +47,12 @@ def average_pool_2d(layer: Layer, x: Value) -> Any:
     return layer.activate(_pool(layer, ops.avg_pool, x))
 
 
+def root_of_squares(squares: Value) -> Any:
+    """Where all terms are zero, as after a ReLU or in silence, the derivative is zero, not NaN."""
+    is_zero = ops.equal(squares, 0)
+    return ops.select(is_zero, 0, ops.sqrt(ops.select(is_zero, 1, squares)))
+
+
 @converter("L2_POOL_2D", "Pool2DOptions")
 def l2_pool_2d(layer: Layer, x: Value) -> Any:
-    return layer.activate(ops.sqrt(_pool(layer, ops.avg_pool, x * x)))
+    return layer.activate(root_of_squares(_pool(layer, ops.avg_pool, x * x)))

@@ -40,7 +40,8 @@ def absolute(layer: Layer, x: Operand) -> Any:
 @quantized("LEAKY_RELU")
 def leaky_relu(layer: Layer, x: Operand) -> Any:
     steps, unit = x.centred(), Coding(layer.output).scale
-    leak = scaled(steps, x.scale * layer.options.alpha / unit)
+    leak = scaled(steps, x.scale * abs(layer.options.alpha) / unit)
+    leak = -leak if layer.options.alpha < 0 else leak  # after the rounding, which decides ties
     return finished(layer, ops.select(steps < 0, leak, scaled(steps, x.scale / unit)))
 
 

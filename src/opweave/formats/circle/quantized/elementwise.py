@@ -1,6 +1,5 @@
 """Arithmetic and comparisons of two tensors, and changes of scale."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -46,17 +45,11 @@ def _aligned(a: Operand, b: Operand, headroom: int) -> tuple[Any, Any, float]:
     return left, right, common / 2**headroom
 
 
-def _exponent(x: Coding) -> int | None:
-    """That of a scale which is a power of two, or nearly."""
-    power = math.log2(x.scale)
-    return round(power) if abs(power - round(power)) < 1e-3 else None
-
-
 @quantized("ADD", "SUB")
 def add(layer: Layer, a: Operand, b: Operand) -> Any:
     a.expect_bits(8, 16)
     output = Coding(layer.output)
-    powers = [power for x in (a, b, output) if (power := _exponent(x)) is not None]
+    powers = [x.exponent for x in (a, b, output) if x.exponent is not None]
     shifts_suffice = len(powers) == 3 and max(powers[:2]) == powers[2]
     if a.bits == 16 and layer.options.potScaleInt16 and shifts_suffice:
         terms = (shifted(x.centred(), powers[2] - powers[i]) for i, x in enumerate((a, b)))

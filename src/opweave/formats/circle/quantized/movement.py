@@ -8,7 +8,6 @@ from opweave import ops
 from opweave.errors import ValidationError
 from opweave.formats.circle.quantized.operands import Coding, Operand, plain, quantized, values_of
 from opweave.formats.circle.quantized.requantization import (
-    fused_activation,
     looked_up,
     nearest,
     saturated,
@@ -25,6 +24,8 @@ from opweave.formats.circle.registry import Layer
     *("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "BATCH_TO_SPACE_ND", "RESIZE_NEAREST_NEIGHBOR"),
     *("MAXIMUM", "MINIMUM", "REDUCE_MAX", "REDUCE_MIN", "ARG_MAX", "ARG_MIN", "TOPK_V2"),
     *("SHAPE", "RANK", "CAST", "UNIQUE", "MATRIX_SET_DIAG", "SPARSE_TO_DENSE"),
+    *("ONE_HOT", "MATRIX_DIAG", "HASHTABLE_LOOKUP", "DILATE"),
+    *("STABLEHLO_GATHER", "STABLEHLO_PAD", "STABLEHLO_MAXIMUM", "STABLEHLO_MINIMUM"),
     *("READ_VARIABLE", "ASSIGN_VARIABLE", "WHILE", "IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE"),
     "CUSTOM 'TFLite_Detection_PostProcess'",  # which dequantizes for itself
 )
@@ -43,7 +44,7 @@ def max_pool(layer: Layer, x: Operand) -> Any:
 
 
 def _activated(layer: Layer, levels: Any) -> Any:
-    return levels if fused_activation(layer) == "NONE" else saturated(layer, levels)
+    return levels if layer.activation == "NONE" else saturated(layer, levels)
 
 
 @quantized("PAD", "PADV2")
@@ -57,6 +58,13 @@ def space_to_batch(layer: Layer, x: Operand, block: Operand, paddings: Operand) 
     zero = Coding(layer.output).zero
     moved = plain(layer, ops.convert(x.value, np.int32) - zero, block.value, paddings.value)
     return ops.convert(moved + zero, x.value.dtype)
+
+
+@quantized("SCATTER_ND")
+def scatter_nd(layer: Layer, indices: Operand, updates: Operand, shape: Operand) -> Any:
+    """Steps from the zero point are added. Their sum may wrap, as LiteRT's does."""
+    zero = Coding(layer.output).zero
+    return plain(layer, indices.value, updates.value - zero, shape.value) + zero
 
 
 @quantized("CONCATENATION")

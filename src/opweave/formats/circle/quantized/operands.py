@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ QUANTIZED: dict[str, Callable[..., Any]] = {}
 _DYNAMIC_RANGE = {
     *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "EMBEDDING_LOOKUP"),
     *("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "SVDF"),
+    "BIDIRECTIONAL_SEQUENCE_LSTM",
 }
 
 
@@ -39,10 +41,10 @@ def quantized(*codes: str) -> Callable[[Function], Function]:
 def convert(layer: Layer, *inputs: Value | None) -> Any:
     pairs = zip(layer.operator.inputs, inputs, strict=True)
     operands = [Operand(tensor, value) if tensor and value else None for tensor, value in pairs]
-    if layer.operator.code in _DYNAMIC_RANGE and dtypes.is_float(layer.output.dtype):
+    unsigned = [t.name for t in layer.operator.inputs if t and t.type_name == "UINT8"]
+    if unsigned and layer.operator.code in _DYNAMIC_RANGE and dtypes.is_float(layer.output.dtype):
         # Early converters declared signed weights as UINT8, and LiteRT takes them so.
-        for tensor in (t for t in layer.operator.inputs if t and t.type_name == "UINT8"):
-            raise UnsupportedError(f"UINT8 weights such as {tensor.name!r} cannot give floats")
+        raise UnsupportedError(f"UINT8 weights such as {unsigned[0]!r} cannot give floats")
     return QUANTIZED[layer.operator.label](layer, *operands)
 
 
@@ -80,8 +82,14 @@ class Coding:
         return np.float32(self.scales())
 
     @property
+    def exponent(self) -> int | None:
+        """That of a scale which is a power of two, or nearly."""
+        power = math.log2(self.scale)
+        return round(power) if abs(power - round(power)) < 1e-3 else None
+
+    @property
     def zero(self) -> int:
-        self.scales()
+        self.scales()  # insists that there is only one
         return int(self.quantization.zero_point.flat[0])
 
     @property
@@ -153,7 +161,7 @@ class Operand(Coding):
             return wide
         if found.scale.size == 1:
             return wide - self.zero
-        self.scales(found.axis)
+        self.scales(found.axis)  # refuses blocks
         return wide - found.zero_point.reshape(-1, *[1] * (wide.type.ndim - found.axis - 1))
 
 

@@ -1,6 +1,5 @@
-"""Recurrent layers with integer weights. Sequences are `[time, batch, features]` here."""
+"""Recurrent layers in integers. Sequences are `[time, batch, features]` within this module."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +9,23 @@ import numpy as np
 from opweave import ops
 from opweave.errors import UnsupportedError, ValidationError
 from opweave.formats.circle.quantized import tables
-from opweave.formats.circle.quantized.operands import Coding, Operand, plain, quantized
+from opweave.formats.circle.quantized.operands import Coding, Operand, quantized
 from opweave.formats.circle.quantized.requantization import (
     finished,
+    fixed_point,
     looked_up,
     scaled,
     shifted,
 )
-from opweave.formats.circle.quantized.weighted import quantized_now
-from opweave.formats.circle.recurrence import keep_state, read_state, scan_steps, weighed
-from opweave.formats.circle.registry import Layer
+from opweave.formats.circle.recurrence import (
+    keep_state,
+    read_state,
+    scan_steps,
+    svdf_history,
+    svdf_sums,
+    weighed,
+)
+from opweave.formats.circle.registry import CONVERTERS, Layer
 from opweave.formats.importing import size_of, vector_of
 from opweave.ir import Value
 
@@ -46,10 +52,10 @@ def _short(x: Value) -> Any:
     return ops.clamp(x, -_ONE, _ONE - 1)
 
 
-def _rounded(layer: Layer, x: Value) -> Any:
-    """Floats as a product with integer weights sees them: each row in 8 bits."""
-    steps, step = quantized_now(x, -1, layer.options.asymmetricQuantizeInputs)
-    return ops.convert(steps, np.float32) * step
+def _with_dynamic_range(layer: Layer, operands: Sequence[Operand | None]) -> Any:
+    """The layer in floats, which rounds what it multiplies when it sees that it is quantized."""
+    reals = (each.real() if each else None for each in operands)
+    return CONVERTERS[layer.operator.label].build(layer, *reals)
 
 
 def _along_time(layer: Layer, x: Value, run: Callable[[Value], Value]) -> Any:
@@ -64,7 +70,7 @@ def _along_time(layer: Layer, x: Value, run: Callable[[Value], Value]) -> Any:
 
 @dataclass(frozen=True)
 class _Lstm:
-    """The loop of an LSTM. A subclass has its arithmetic."""
+    """8-bit inputs, outputs and matrices, with gates and a cell of 16 bits."""
 
     layer: Layer
     given: Given
@@ -74,84 +80,33 @@ class _Lstm:
         """Without an input gate, it is one minus the forget gate."""
         return range(0 if _DIRECT[0] in self.given else 1, 4)
 
-    def weights(self, operand: Operand) -> Any:
-        raise NotImplementedError
-
-    def fed(self, x: Value, weights: Given) -> Any:
-        """The input's share of all gates, side by side."""
-        raise NotImplementedError
-
-    def step(self, fed: Given, output: Value, cell: Value, weights: Given) -> list[Value]:
-        raise NotImplementedError
-
     def run(self, x: Value) -> Any:
         layer, given = self.layer, self.given
-        weights = {i: self.weights(w) for i, w in given.items() if i not in (0, _OUTPUT, _CELL)}
+        weights = {
+            i: ops.convert(each.value, np.int32)
+            for i, each in given.items()
+            if i not in (0, _OUTPUT, _CELL)
+        }
         for i in (kind[gate] for kind in (_DIRECT, _RECURRENT) for gate in self.gates):
             weights[i].type.expect("a gate's weights", rank=2)
         cells, outputs = weights[_RECURRENT[3]].shape.static
-        values = [given[i].value if i in given else None for i in range(_CELL + 1)]
         states = [
-            read_state(layer, i, values, size_of(x, 1), width)
+            read_state(layer, i, given[i].value, size_of(x, 1), width)
             for i, width in ((_OUTPUT, outputs), (_CELL, cells))
         ]
         inside = [i for i in weights if i not in _DIRECT]
 
         def step(fed: Value, states: Sequence[Value], fixed: Sequence[Value]) -> list[Value]:
             shares = dict(zip(self.gates, ops.split(fed, 1, len(self.gates)), strict=True))
-            return self.step(shares, states[0], states[1], dict(zip(inside, fixed, strict=True)))
+            return self._step(shares, states[0], states[1], dict(zip(inside, fixed, strict=True)))
 
-        y, last = scan_steps(
-            step, self.fed(x, weights), states, [weights[i] for i in inside], False
-        )
+        y, last = scan_steps(step, self._fed(x, weights), states, [weights[i] for i in inside])
         for i, state in zip((_OUTPUT, _CELL), last, strict=True):
             keep_state(layer, i, state)
         return y
 
-
-class _HybridLstm(_Lstm):
-    """Floats throughout, but for what is multiplied by a matrix."""
-
-    def weights(self, operand: Operand) -> Any:
-        return operand.real()
-
-    def fed(self, x: Value, weights: Given) -> Any:
-        joined = ops.concat([weights[_DIRECT[gate]] for gate in self.gates], 0)
-        return weighed(_rounded(self.layer, x), joined)
-
-    def step(self, fed: Given, output: Value, cell: Value, weights: Given) -> list[Value]:
-        layer, recalled = self.layer, _rounded(self.layer, output)
-
-        def total(gate: int, cell: Value) -> Any:
-            x = fed[gate] + weighed(recalled, weights[_RECURRENT[gate]])
-            if peephole := weights.get(_PEEPHOLES[gate]):
-                x = x + peephole * cell
-            if gain := weights.get(_NORMS[gate]):
-                x = ops.mvn(x, [1], True, 1e-8) * gain
-            return x + weights[_BIASES[gate]]
-
-        def clipped(x: Value, limit: float) -> Any:
-            return ops.clamp(x, -limit, limit) if limit > 0 else x
-
-        forget = ops.sigmoid(total(1, cell))
-        admit = ops.sigmoid(total(0, cell)) if 0 in fed else 1 - forget
-        cell = forget * cell + admit * layer.activate(total(2, cell))
-        cell = clipped(cell, layer.options.cellClip)
-        output = ops.sigmoid(total(3, cell)) * layer.activate(cell)
-        if _PROJECTION in weights:
-            output = weighed(_rounded(layer, output), weights[_PROJECTION])
-            output = output + weights[_OFFSET] if _OFFSET in weights else output
-            output = clipped(output, layer.options.projClip)
-        return [output, cell]
-
-
-class _IntegerLstm(_Lstm):
-    """8-bit inputs, outputs and matrices, with gates and a cell of 16 bits."""
-
-    def weights(self, operand: Operand) -> Any:
-        return ops.convert(operand.value, np.int32)
-
-    def fed(self, x: Value, weights: Given) -> Any:
+    def _fed(self, x: Value, weights: Given) -> Any:
+        """The input's share of all gates, side by side."""
         steps, shares = Operand(self.given[0].tensor, x).centred(), []
         for gate in self.gates:
             sums = weighed(steps, weights[_DIRECT[gate]])
@@ -167,24 +122,19 @@ class _IntegerLstm(_Lstm):
         )
         return self.given[kind[gate]].single * self.given[source].single / unit
 
-    def step(self, fed: Given, output: Value, cell: Value, weights: Given) -> list[Value]:
+    def _step(self, fed: Given, output: Value, cell: Value, weights: Given) -> list[Value]:
         recalled = Operand(self.given[_OUTPUT].tensor, output).centred()
-        unit = self.given[_CELL].scale
-        point = -round(math.log2(unit))
-        if not 9 <= point <= 15 or abs(unit * 2**point - 1) > 1e-3:
+        exponent, unit = self.given[_CELL].exponent, self.given[_CELL].scale
+        if exponent is None or not -15 <= exponent <= -9:
             raise ValidationError(f"the cell's scale must be one of 2**-15 to 2**-9, but is {unit}")
+        point = -exponent
 
         def total(gate: int, cell: Value) -> Any:
             sums = weighed(recalled, weights[_RECURRENT[gate]])
             x = _short(fed[gate] + scaled(sums, self._factor(gate, _RECURRENT, _OUTPUT)))
             if peephole := weights.get(_PEEPHOLES[gate]):
-                x = _short(
-                    x
-                    + scaled(
-                        _peeped(self.layer, peephole, cell, size_of(output, 1)),
-                        self._factor(gate, _PEEPHOLES, _CELL),
-                    )
-                )
+                terms = _peeped(self.layer, peephole, cell, size_of(output, 1))
+                x = _short(x + scaled(terms, self._factor(gate, _PEEPHOLES, _CELL)))
             if gain := weights.get(_NORMS[gate]):
                 x = _normalized(x, gain, weights[_BIASES[gate]], self.given[_NORMS[gate]].single)
             return x
@@ -259,62 +209,72 @@ def _normalized(x: Value, gain: Value, bias: Value, unit: Any) -> Any:
     return _short(scaled(shifted(standard * gain + bias, 10), unit * 2**12))
 
 
+def _basic_lstm(layer: Layer, given: Given) -> Any:
+    """On uint8, with one matrix for all gates. Two intermediate results follow the two states."""
+    x, output, weights, bias, cell = (given[i] for i in range(5))
+    for operand, bits, scale, zero in (
+        (x, 8, 2**-7, 128),
+        (output, 8, 2**-7, 128),
+        (cell, 16, 2**-11, 0),
+    ):
+        operand.expect_bits(bits)
+        operand.expect_coding(scale, zero)
+
+    def product(fraction: Value, other: Value) -> Any:
+        return ops.rescale(fraction * other, 1, 15, "once")
+
+    joined = ops.concat([x.value, output.value], 1)
+    sums = weighed(Operand(x.tensor, joined).centred(), weights.centred()) + bias.value
+    # LiteRT leaves this to its matrix library, where ties go up in both roundings.
+    multiplier, shift = fixed_point(bias.scale / _GATE_STEP)
+    sums = ops.rescale(sums, multiplier, np.clip(shift, 0, 31))
+    sums = _short(ops.rescale(sums, 1, np.maximum(shift - 31, 0), "once"))
+    admit, new, forget, emit = ops.split(sums, 1, 4)
+    admitted = shifted(product(_sigmoid(admit), _tanh(new, 12)), 4)
+    state = _short(admitted + product(_sigmoid(forget), cell.centred()))
+    y = shifted(product(_sigmoid(emit), _tanh(_short(state * 2), 12)), 8)
+    y, state = finished(layer, y, "NONE"), ops.convert(state, np.int16)
+    keep_state(layer, 1, y)
+    keep_state(layer, 4, state)
+    return y, state, joined, ops.convert(sums, np.int16)
+
+
 @quantized("UNIDIRECTIONAL_SEQUENCE_LSTM", "LSTM")
-def lstm(layer: Layer, *operands: Operand | None) -> Any:
+def lstm(layer: Layer, x: Operand, *others: Operand | None) -> Any:
+    operands = x, *others
     if getattr(layer.options, "kernelType", 0):
-        raise UnsupportedError("the basic kernel is not supported on quantized tensors")
-    gates = range(0 if operands[1:] and operands[1] else 1, 4)
+        return _basic_lstm(layer, _given(operands, *range(5)))
+    if x.is_float:
+        return _with_dynamic_range(layer, operands)
+    gates = range(0 if others and others[0] else 1, 4)
     needed = (kind[gate] for kind in (_DIRECT, _RECURRENT, _BIASES) for gate in gates)
-    given = _given(operands, 0, _OUTPUT, _CELL, *needed)
-    if given[0].is_float:
-        return _along_time(layer, given[0].value, _HybridLstm(layer, given).run)
+    given = _given(operands, _OUTPUT, _CELL, *needed)
     for position, bits in (0, 8), (_OUTPUT, 8), (_CELL, 16):
         given[position].expect_bits(bits)
     if (count := len(layer.operator.intermediates)) != 5:
         raise UnsupportedError(f"an integer LSTM must have 5 intermediates, but has {count}")
-    return _along_time(layer, given[0].value, _IntegerLstm(layer, given).run)
+    return _along_time(layer, x.value, _Lstm(layer, given).run)
 
 
-@quantized("UNIDIRECTIONAL_SEQUENCE_RNN", "RNN")
-def rnn(layer: Layer, *operands: Operand | None) -> Any:
-    x, direct, recurrent, bias, state = _given(operands, *range(5)).values()
+@quantized("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM")
+def only_with_dynamic_range(layer: Layer, x: Operand, *others: Operand | None) -> Any:
     x.value.type.expect("the input", "float")
-    direct.value.type.expect("the weights", rank=2)
-
-    def step(fed: Value, states: Sequence[Value], weights: Sequence[Value]) -> list[Value]:
-        return [layer.activate(fed + weighed(_rounded(layer, states[0]), weights[0]))]
-
-    def run(x: Value) -> Any:
-        first = read_state(layer, 4, [state.value] * 5, size_of(x, 1), direct.value.shape.static[0])
-        fed = weighed(_rounded(layer, x), direct.real()) + bias.real()
-        y, last = scan_steps(step, fed, [first], [recurrent.real()], False)
-        keep_state(layer, 4, *last)
-        return y
-
-    return _along_time(layer, x.value, run)
+    return _with_dynamic_range(layer, [x, *others])
 
 
 @quantized("SVDF")
-def svdf(layer: Layer, *operands: Operand | None) -> Any:
+def svdf(layer: Layer, x: Operand, *others: Operand | None) -> Any:
     """On integers, LiteRT leaves out the activation."""
-    given = _given(operands, 0, 1, 2, 4)
-    (x, features, times, state), bias = (given[i] for i in (0, 1, 2, 4)), given.get(3)
     if x.is_float:
-        rest = (each and each.real() for each in (features, times, bias, state))
-        return layer.activate(plain(layer, _rounded(layer, x.value), *rest))
+        return _with_dynamic_range(layer, [x, *others])
+    given = _given([x, *others], 1, 2, 4)
+    features, times, bias, state = given[1], given[2], given.get(3), given[4]
     x.expect_bits(8)
     times.value.type.expect("the time weights", rank=2)
-    (filters, memory), rank = times.value.shape.static, layer.options.rank
-    if rank < 1 or filters % rank:
-        raise ValidationError(f"the rank must divide the {filters} filters, but is {rank}")
-    batch, sums = size_of(x.value, 0), weighed(x.centred(), features.centred())
+    sums = weighed(x.centred(), features.centred())
     newest = scaled(sums, x.scale * features.scale / state.scale) + state.zero
     newest = ops.convert(ops.clamp(newest, *state.range), state.value.dtype)
-    past = read_state(layer, 4, [state.value] * 5, batch, filters * memory)
-    past = ops.slice(ops.reshape(past, vector_of(batch, filters, memory)), [1], [memory], [1], [2])
-    recent = ops.concat([past, ops.unsqueeze(newest, [2])], 2)
-    keep_state(layer, 4, ops.reshape(recent, vector_of(batch, filters * memory)))
-    terms = Operand(state.tensor, recent).centred() * times.centred()
-    sums = ops.reduce_sum(ops.reshape(terms, vector_of(batch, filters // rank, rank * memory)), [2])
+    history = Operand(state.tensor, svdf_history(layer, state.value, newest, times.value))
+    sums = svdf_sums(layer, history.centred(), times.centred())
     factor = state.scale * times.scale / Coding(layer.output).scale
     return finished(layer, scaled(sums + bias.value if bias else sums, factor), "NONE")

@@ -60,7 +60,7 @@ def product(layer: Layer, x: Operand, axes: Operand) -> Any:
         return [ops.convert(scaled(ops.convert(states[0], np.int64) * row, factor), np.int32)]
 
     states = [ops.convert(ops.squeeze(first, [0]), np.int32)]
-    (steps,) = scan_steps(step, rest, states, [], False)[1] if count > 1 else states
+    (steps,) = scan_steps(step, rest, states, [])[1] if count > 1 else states
     steps = ops.convert(scaled(ops.convert(steps, np.int64), factor), np.int32)
     return finished(layer, ops.reshape(steps, ops.shape_of(plain(layer, x.value, axes.value))))
 

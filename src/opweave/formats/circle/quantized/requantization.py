@@ -9,12 +9,10 @@ from opweave import ops
 from opweave.errors import UnsupportedError, ValidationError
 from opweave.formats.circle.quantized.operands import Coding
 from opweave.formats.circle.registry import Layer
-from opweave.formats.circle.schema import enumeration
 from opweave.formats.importing import converted
 from opweave.ir import Value, dtypes
 
-_ACTIVATIONS = enumeration("ActivationFunctionType")
-LIMITS = {
+_LIMITS = {
     "NONE": (-np.inf, np.inf),
     "RELU": (0, np.inf),
     "RELU6": (0, 6),
@@ -73,22 +71,17 @@ def shifted(x: Value, places: int) -> Any:
 
 def level_limits(output: Coding, activation: str) -> tuple[int, int]:
     """The integers that an activation leaves."""
-    if activation not in LIMITS:
+    if activation not in _LIMITS:
         raise UnsupportedError(f"the fused activation {activation} is not supported on integers")
     with np.errstate(over="ignore"):
-        ends = nearest(np.array(LIMITS[activation], np.float32) / output.single)
+        ends = nearest(np.array(_LIMITS[activation], np.float32) / output.single)
     low, high = np.clip(ends.astype(np.float64) + output.zero, *output.range)
     return int(low), int(high)
 
 
-def fused_activation(layer: Layer) -> str:
-    code = getattr(layer.options, "fusedActivationFunction", 0)
-    return _ACTIVATIONS.get(code, str(code))
-
-
 def saturated(layer: Layer, levels: Value, activation: str | None = None) -> Any:
     """The operator's output, from integers that may lie beyond its activation's range."""
-    limits = level_limits(Coding(layer.output), activation or fused_activation(layer))
+    limits = level_limits(Coding(layer.output), activation or layer.activation)
     return converted(ops.clamp(levels, *limits), layer.output.dtype)
 
 

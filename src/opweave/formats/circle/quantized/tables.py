@@ -134,9 +134,8 @@ _KNOT_LIFTS = (
 
 def _sigmoid_pieces(x: Coding, shifts: tuple[int, ...], fine: int) -> tuple[Levels, Levels, Levels]:
     """The sign, whether the knots have run out, and the sigmoid's height with `fine` more bits."""
-    power = math.log2(x.scale)
-    if abs(power - round(power)) < 1e-3 and round(power) + 12 in shifts:
-        places = SHORTS * (3 << round(power) + 12)
+    if x.exponent is not None and x.exponent + 12 in shifts:
+        places = SHORTS * (3 << x.exponent + 12)
     else:
         gain, shift = x.scale * 3 * 2**12, 0
         while gain <= (2**15 - 1) / 2 and shift <= 30:

@@ -9,53 +9,42 @@ import numpy as np
 
 from opweave import ops
 from opweave.errors import ValidationError
+from opweave.formats.circle.dynamic_range import quantized_now
+from opweave.formats.circle.operators.weighted import biased, groups_of
 from opweave.formats.circle.quantized.operands import Coding, Operand, plain, quantized
 from opweave.formats.circle.quantized.requantization import finished, scaled, scaled_in_doubles
 from opweave.formats.circle.registry import Layer
 from opweave.formats.circle.schema import enumeration
 from opweave.formats.importing import converted, size_of, vector_of
-from opweave.ir import Value, dims, dtypes
+from opweave.ir import Value, dtypes
 
 _TYPES = enumeration("TensorType")
 
 
-def quantized_now(x: Value, axis: int, asymmetric: bool) -> tuple[Any, Any]:
-    """Floats as int32 steps from zero, and a step's size for each part that begins at `axis`."""
-    levels, scale, zero = ops.dynamic_quantize(x, axis, asymmetric)
-    steps = ops.convert(ops.straight_through(levels, x / scale), np.int32)
-    return steps - zero if asymmetric else steps, scale
-
-
-def in_floats(sums: Value, step: Value, scales: Any) -> Any:
+def _in_floats(sums: Value, step: Value, scales: Any) -> Any:
     """Sums of products, from the input's step and the weights' scales."""
     return ops.convert(sums, np.float32) * (step * ops.constant(scales, trainable=False))
 
 
 def _float_result(layer: Layer, y: Value, bias: Operand | None) -> Any:
-    return layer.activate(_biased(y, bias.real()) if bias else y)
+    return layer.activate(biased(y, bias.real()) if bias else y)
 
 
-def _biased(y: Value, bias: Value) -> Any:
-    if y.shape.rank and not dims.compatible(bias.shape.size, y.shape[-1]):
-        raise ValidationError(f"the bias must have {y.shape[-1]} elements, but is {bias.type}")
-    return y + (bias if bias.shape.rank == 1 else ops.reshape(bias, [-1]))
-
-
-def _accumulator(layer: Layer, x: Operand, bias: Operand | None) -> Any:
-    """16-bit inputs are summed in 64 bits, unless the bias says otherwise."""
+def _accumulator(layer: Layer, x: Operand, weights: Operand, bias: Operand | None) -> Any:
+    """16-bit inputs are summed in 64 bits, unless the weights are bytes and the bias is narrow."""
     x.expect_bits(8, 16)
     declared = _TYPES.get(getattr(layer.options, "quantizedBiasType", 0))
     is_narrow = x.bits == 8 or (bias.tensor.type_name if bias else declared) == "INT32"
-    return dtypes.i32 if is_narrow else dtypes.i64
+    return dtypes.i32 if is_narrow and weights.bits <= 8 else dtypes.i64
 
 
 def _sums(layer: Layer, x: Operand, weights: Operand, bias: Operand | None, product: Any) -> Any:
-    wide = _accumulator(layer, x, bias)
+    wide = _accumulator(layer, x, weights, bias)
     sums = product(x.centred(wide), weights.centred(wide))
     if bias is None:
         return sums
     bias.value.type.expect("the bias", "integer")
-    return _biased(sums, converted(bias.value, wide))
+    return biased(sums, converted(bias.value, wide))
 
 
 def _check_bias(layer: Layer, x: Operand, weights: Operand, bias: Operand | None) -> None:
@@ -80,10 +69,12 @@ def _convolution(
 ) -> Any:
     scales = weights.scales(axis)
     if x.is_float:
-        is_symmetric = layer.operator.code == "CONV_2D" and not np.ptp(scales)
+        # Only the kernel for one scale and one group of channels quantizes symmetrically.
+        is_plain = layer.operator.code == "CONV_2D" and not groups_of(layer, x.value, weights.value)
+        is_symmetric = is_plain and not np.ptp(scales)
         steps, step = quantized_now(x.value, 1, not is_symmetric)
         return _float_result(
-            layer, in_floats(product(steps, weights.centred()), step, scales), bias
+            layer, _in_floats(product(steps, weights.centred()), step, scales), bias
         )
     if x.tensor.type_name == "UINT8":
         _check_bias(layer, x, weights, bias)
@@ -109,7 +100,8 @@ def fully_connected(layer: Layer, x: Operand, weights: Operand, bias: Operand | 
     if not x.is_float:
         _check_bias(layer, x, weights, bias)
         sums = _sums(layer, x, weights, bias, lambda a, b: plain(layer, a, b))
-        return finished(layer, scaled_in_doubles(sums, _factor(layer, x, weights.scales(0))))
+        rescaled = scaled if weights.bits == 16 else scaled_in_doubles
+        return finished(layer, rescaled(sums, _factor(layer, x, weights.scales(0))))
     weights.value.type.expect("the weights [units,depth]", rank=2)
     rows = x.value
     if not layer.options.keepNumDims:
@@ -119,7 +111,7 @@ def fully_connected(layer: Layer, x: Operand, weights: Operand, bias: Operand | 
         y = plain(layer, ops.convert(steps, np.float32), weights.real()) * step
     else:
         steps, step = quantized_now(rows, -1, layer.options.asymmetricQuantizeInputs)
-        y = in_floats(plain(layer, steps, weights.centred()), step, weights.scales(0))
+        y = _in_floats(plain(layer, steps, weights.centred()), step, weights.scales(0))
     return _float_result(layer, y, bias)
 
 
@@ -132,7 +124,7 @@ def batch_matmul(layer: Layer, a: Operand, b: Operand) -> Any:
         turned = [*range(rank - 2), rank - 1, rank - 2]
         rows = ops.transpose(a.value, turned) if options.adjointLhs else a.value
         steps, step = quantized_now(rows, -1, options.asymmetricQuantizeInputs)
-        return in_floats(ops.matmul(steps, b.centred(), False, options.adjointRhs), step, scales)
+        return _in_floats(ops.matmul(steps, b.centred(), False, options.adjointRhs), step, scales)
     if layer.output.type_name == "INT32":  # the bare sums, with no regard to zero points
         return plain(layer, *(ops.convert(x.value, np.int32) for x in (a, b)))
     sums = _sums(layer, a, b, None, lambda a, b: plain(layer, a, b))
