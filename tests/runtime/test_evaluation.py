@@ -144,7 +144,7 @@ def test_importing_opweave_loads_nothing_heavy():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
-    heavy = {"jax", "ml_dtypes", "scipy", "onnx", "circle_schema", "hypothesis", "rich", "typer"}
+    heavy = {"jax", "ml_dtypes", "scipy", "onnx", "circle_schema", "hypothesis", "rich", "click"}
     assert not heavy & set(loaded.stdout.split())
 
 
