@@ -73,6 +73,7 @@ def _is_cheap(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType
 
     A pool may pad by any amount, and an empty tensor may have axes of any length.
     """
+    # The work is at most in proportion to the product of the op's integer attributes.
     settings = [n for v in op.attributes.values() for n in (v if type(v) is tuple else (v,))]
     reach = math.prod(abs(n) or 1 for n in settings if type(n) is int)
     empty = [each for each in (*inputs, *outputs) if each.shape.size == 0]

@@ -10,6 +10,7 @@ from opweave.errors import UnsupportedError
 from opweave.ir.op import Op
 
 LATEST_OPSET = 16
+_BETWEEN_WORDS = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
 
 OpClass = TypeVar("OpClass", bound=type[Op])
 
@@ -39,15 +40,12 @@ def register(
     opset from that number (or from `since`) until the next version, except `missing_from`.
     `builder` is the builder's name or names, if not the op's name in snake case.
     """
-    builders = (
-        builder or re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
-    ).lower()
+    builders = (builder or re.sub(_BETWEEN_WORDS, "_", name)).lower()
 
     def decorate(op_class: OpClass) -> OpClass:
         versions = _ENTRIES.setdefault(name, {})
-        if any(known is not None for known in versions) and (
-            version is None or version in versions
-        ):
+        is_standard = any(known is not None for known in versions)
+        if is_standard and (version is None or version in versions):
             raise ValueError(f"{name} is already an op of the standard opsets")
         op_class.name, op_class.version = name, version
         entry = _Entry(op_class, tuple(builders.split()), since or version or 1, missing_from)

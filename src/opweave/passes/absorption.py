@@ -89,14 +89,14 @@ def scale_into_filters(
     scale, apply = (factor, np.multiply) if factor else (divisor, np.divide)
     if not (scale and _is_per_channel(scale, layer)) or (bias and not _is_per_channel(bias, layer)):
         return None
+    if not np.isfinite(_array(scale)).all():
+        return None
     try:
-        # An infinite or vanishing filter would give NaN or zero where the two steps do not.
+        # An infinite filter would give NaN where the two steps do not.
         with np.errstate(all="raise", under="ignore"):
             scaled = apply(_array(filters), _along_outputs(_array(scale), layer))
             offset = apply(_array(bias), _array(scale)) if bias else None
     except FloatingPointError:
-        return None
-    if not np.isfinite(_array(scale)).all():
         return None
     data, _, *sizes = layer.node.inputs
     result = layer.node.op(data, _in_place_of(scaled, filters, scale), *sizes)
@@ -132,9 +132,8 @@ def batch_norm_after_layer(
     if not np.isfinite([gain, shift]).all():
         return None
     shape = -1, *[1] * (layer.type.ndim - 2)
-    return data * _in_place_of(gain.reshape(shape), gamma) + _in_place_of(
-        shift.reshape(shape), beta
-    )
+    scaled = data * _in_place_of(gain.reshape(shape), gamma)
+    return scaled + _in_place_of(shift.reshape(shape), beta)
 
 
 _widths = Label("x"), Label("begin", where=is_constant), Label("end", where=is_constant)

@@ -31,9 +31,8 @@ def _merge(graph: Graph) -> Graph:
             return constants.setdefault(key, node).outputs
         if not op.pure:
             return node.rewired(inputs).outputs
-        siblings = by_inputs.setdefault(
-            tuple(sorted(inputs, key=id)) if op.commutative else inputs, []
-        )
+        operands = tuple(sorted(inputs, key=id)) if op.commutative else inputs
+        siblings = by_inputs.setdefault(operands, [])
         for sibling in siblings:
             if _same_op(sibling.op, op):
                 return sibling.outputs
@@ -47,6 +46,5 @@ def _same_op(a: Op, b: Op) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
     # A user's op may hold an array, for which `==` has no single answer.
-    return all(isinstance(each, Hashable) for op in (a, b) for each in op.attributes.values()) and (
-        a == b
-    )
+    attributes = [*a.attributes.values(), *b.attributes.values()]
+    return all(isinstance(each, Hashable) for each in attributes) and a == b

@@ -1,13 +1,13 @@
 """Constant folding: computing now whatever cannot vary, in whole or in part."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from opweave import ops
 from opweave.errors import Error
-from opweave.ir import Constant, Graph, Node, TensorType, Value, dims, dtypes
+from opweave.ir import Constant, Graph, Node, TensorType, Value, dims
 from opweave.ir.printing import is_automatic
 from opweave.kernels import NumPyKernels
 from opweave.limits import Limits
@@ -15,11 +15,11 @@ from opweave.ops.conversion import Convert
 from opweave.ops.repetition import Broadcast1, Tile
 from opweave.ops.reshaping import Reshaping, Transpose
 from opweave.passes.chains import reshaped_as
-from opweave.passes.weights import find_weights
+from opweave.passes.weights import find_weights, is_float
 from opweave.pattern import Label, WrapType, is_constant, rewrite, rule
 from opweave.runtime import Interpreter
 from opweave.runtime.interpreter import expands, walk
-from opweave.runtime.schedule import Step
+from opweave.runtime.schedule import Step, declared_types
 
 
 def fold_constants(graph: Graph) -> Graph:
@@ -53,10 +53,10 @@ def _fold(graph: Graph) -> Graph:
             kept.add(node)
             needed.update(node.inputs)
     arrays = _computed(graph, [value for value in fixed if value in needed], room)
-    weights = _weights_behind(graph, fixed) if any(map(_is_float, arrays)) else {}
+    weights = _weights_behind(graph, fixed) if any(map(is_float, arrays)) else {}
 
     def as_constant(value: Value) -> Any:
-        is_weight = value in weights if _is_float(value) else None
+        is_weight = value in weights if is_float(value) else None
         namesake = weights.get(value) or value
         name = None if is_automatic(namesake) else namesake.name
         return Constant(value=arrays[value], trainable=is_weight)(name=name)
@@ -70,10 +70,6 @@ def _fold(graph: Graph) -> Graph:
     return graph.rebuild(visit)
 
 
-def _is_float(value: Value) -> bool:
-    return dtypes.is_float(value.dtype)
-
-
 def _fixed_values(graph: Graph, room: float) -> dict[Value, None]:
     """The values that are computed, but always to the same result, in topological order."""
     fixed: dict[Value, None] = {}
@@ -81,14 +77,9 @@ def _fixed_values(graph: Graph, room: float) -> dict[Value, None]:
         if not node.inputs or not node.op.pure:
             continue
         foldable = all(v in fixed or isinstance(v.node.op, Constant) for v in node.inputs)
-        for value in node.outputs:
-            if value.type.exact is not None or (foldable and not _grows(node, *_types(node), room)):
-                fixed[value] = None
+        foldable = foldable and not _grows(node, *declared_types(node), room)
+        fixed.update((v, None) for v in node.outputs if foldable or v.type.exact is not None)
     return fixed
-
-
-def _types(node: Node) -> tuple[list[TensorType], list[TensorType]]:
-    return [value.type for value in node.inputs], [value.type for value in node.outputs]
 
 
 def _elements(types: Sequence[TensorType]) -> float:
@@ -162,21 +153,24 @@ def gather_from_concat(root: Value, joined: Value, indices: Value, axis: Value) 
     if not picks:
         return None
     least, greatest = min(picks), max(picks)
-    # Counting from the end needs only the lengths of the last parts.
-    parts, edge = joined.node.inputs[:: -1 if greatest < 0 else 1], 0
-    if least < 0 and (greatest >= 0 or isinstance(total, int)):
-        return None
-    for part in parts:
-        if part.shape.rank is None or not isinstance(length := part.shape[at], int):
-            return None
-        start = edge - length if greatest < 0 else edge
-        if start <= least and greatest < start + length:
-            local = [pick - start for pick in picks]
-            if indices.shape == (length,) and local == list(range(length)):
+    from_end = least < 0 and not isinstance(total, int)
+    for part, span in _spans(joined.node.inputs, at, from_end):
+        if least in span and greatest in span:
+            if indices.shape == (len(span),) and picks == list(span):
                 return part
-            return gather(part, np.reshape(local, indices.shape.static), axis)
-        edge += -length if greatest < 0 else length
+            return gather(part, np.reshape(picks, indices.shape.static) - span.start, axis)
     return None
+
+
+def _spans(parts: Sequence[Value], axis: int, from_end: bool) -> Iterator[tuple[Value, range]]:
+    """The indices that each part has in their Concat, for as far as the lengths are known."""
+    edge = 0
+    for part in reversed(parts) if from_end else parts:
+        if part.shape.rank is None or not isinstance(length := part.shape[axis], int):
+            return
+        start = edge - length if from_end else edge
+        yield part, range(start, start + length)
+        edge = start if from_end else start + length
 
 
 @rule(ops.reshape(Label("data"), ~is_constant))

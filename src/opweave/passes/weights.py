@@ -203,7 +203,7 @@ def _is_weight(graph: Graph, weight: Weight, value: Value) -> bool:
         (node, position)
         for node, position in _uses(graph, value)
         if node.op.input_at(position).name not in node.op.settings
-        and (marked or isinstance(node.op, Quantize) or any(map(_is_float, node.outputs)))
+        and (marked or isinstance(node.op, Quantize) or any(map(is_float, node.outputs)))
     ]
     if value.shape.size == 1 and not any(_is_part_of_layer(*use) for use in uses):
         return False
@@ -214,7 +214,7 @@ def _is_weight(graph: Graph, weight: Weight, value: Value) -> bool:
     )
 
 
-def _is_float(value: Value) -> bool:
+def is_float(value: Value) -> bool:
     return dtypes.is_float(value.dtype)
 
 

@@ -66,9 +66,9 @@ class OpSet:
     def __init__(self, kinds: OpKind | Iterable[OpKind]) -> None:
         self._names: set[str] = set()
         self._traits: tuple[type[Op], ...] = ()
-        for kind in (
-            kinds if isinstance(kinds, Iterable) and not isinstance(kinds, str) else [kinds]
-        ):
+        if isinstance(kinds, str) or not isinstance(kinds, Iterable):
+            kinds = [kinds]
+        for kind in kinds:
             cls = op_class(kind) if isinstance(kind, str) else kind
             cls = cls.op_class if isinstance(cls, Builder) else cls
             if not (isinstance(cls, type) and issubclass(cls, Op)):

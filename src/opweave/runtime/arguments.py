@@ -90,13 +90,12 @@ def _conformed_in_library(k: Kernels, argument: Array, dtype: DType) -> Array:
 
 
 def _check_kind(found: DType, declared: DType) -> None:
-    if any(test(found) != test(declared) for test in (dtypes.is_float, dtypes.is_integer)):
-        short = dtypes.is_integer(declared) and dtypes.bits(declared) <= 16
-        hint = ", or give a quantized model real values with lower(graph, float_io=True)"
-        raise EvaluationError(
-            f"must be {dtypes.name(declared)}, but is {dtypes.name(found)}; "
-            f"convert it first if that is what you mean{hint * (short and dtypes.is_float(found))}"
-        )
+    if all(test(found) == test(declared) for test in (dtypes.is_float, dtypes.is_integer)):
+        return
+    advice = "convert it first if that is what you mean"
+    if dtypes.is_float(found) and dtypes.is_integer(declared) and dtypes.bits(declared) <= 16:
+        advice += ", or give a quantized model real values with lower(graph, float_io=True)"
+    raise EvaluationError(f"must be {dtypes.name(declared)}, but is {dtypes.name(found)}; {advice}")
 
 
 def check_shapes(graph: Graph, shapes: Sequence[Sequence[Dim]]) -> None:

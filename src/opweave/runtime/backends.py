@@ -3,7 +3,7 @@
 import importlib
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from opweave.errors import UnsupportedError
 from opweave.ir import Graph
@@ -37,8 +37,9 @@ def find_backend(name: str) -> Backend:
         raise UnavailableError(f"backend {base!r} cannot be loaded: {error}") from None
     if variant and not (isinstance(offer, type) and inspect.signature(offer).parameters):
         raise UnavailableError(f"backend {base!r} has no variants, but {variant!r} was asked for")
-    backend: Backend = offer(*[variant] * bool(variant)) if isinstance(offer, type) else offer
-    return backend
+    if isinstance(offer, type):
+        offer = offer(variant) if variant else offer()
+    return cast(Backend, offer)
 
 
 def installed(module: str, requirement: str) -> Any:

@@ -115,24 +115,15 @@ class _Propagation:
             results = self.interpreter.apply(step, lowers)
             return [None if result is None else self._exactly(result) for result in results]
 
-        roles = [op.input_at(i).role for i in range(len(ranges))]
-        if any(
-            r == "static" and not each.ends.is_point for r, each in zip(roles, ranges, strict=True)
-        ):
+        deciding = [each for i, each in enumerate(ranges) if op.input_at(i).role == "static"]
+        if not all(each.ends.is_point for each in deciding):
             return [_anything(k, value.type) for value in node.outputs]
         inputs, outputs = self.interpreter.types(step, lowers)
         for limit in op.limits(*inputs):
             if ranges[limit.input].ends.is_point:
                 enforce(limit, k, lowers[limit.input])
-        # One value given twice stays one object, so that `x * x` is known for a square.
-        prepared: dict[tuple[int, str], Any] = {}
-        for i, (role, each) in enumerate(zip(roles, ranges, strict=True)):
-            ends = each.ends.map(functools.partial(argument, op, k, i, type_=inputs[i]))
-            prepared.setdefault(
-                (id(each), role), ends.lower if role == "static" else ends.map(k.place)
-            )
-        arguments = [prepared[id(each), role] for role, each in zip(roles, ranges, strict=True)]
 
+        arguments = self._arguments(op, ranges, inputs)
         doubtful = _any_doubtful(ranges)
         found = self._apply_rule(op, arguments, len(outputs))
         if isinstance(op, Composite):
@@ -146,6 +137,18 @@ class _Propagation:
             self._settle(op, ends, type_, doubtful)
             for ends, type_ in zip(found, outputs, strict=True)
         ]
+
+    def _arguments(self, op: Op, ranges: list[_Range], types: Sequence[TensorType]) -> list[Any]:
+        """The inputs in the form that `bounds` takes them."""
+        # One value given twice stays one object, so that `x * x` is known for a square.
+        prepared: dict[tuple[int, str], Any] = {}
+        arguments = []
+        for i, each in enumerate(ranges):
+            role = op.input_at(i).role
+            ends = each.ends.map(functools.partial(argument, op, self.k, i, type_=types[i]))
+            given = ends.lower if role == "static" else ends.map(self.k.place)
+            arguments.append(prepared.setdefault((id(each), role), given))
+        return arguments
 
     def _apply_rule(self, op: Op, arguments: list[Any], count: int) -> list[Interval | None]:
         """The op's own rule. Integer arithmetic is run again in floats, to see if it wraps."""
@@ -179,7 +182,9 @@ class _Propagation:
         real = dtypes.is_float(type_.dtype)
         if not real:
             ends = _cast(k, ends, type_.dtype)
-        if doubtful is not False and real == isinstance(op, PassesOverNaN):
+        # A NaN usually shows in a real result, and silently spoils any other.
+        nan_spoils = real if isinstance(op, PassesOverNaN) else not real
+        if doubtful is not False and nan_spoils:
             ends = only_where(k, self._sure(doubtful), ends)
         if not real:
             return _Range(ends)

@@ -37,7 +37,8 @@ def schedule(graph: Graph) -> Schedule:
             continue
         dead = dict.fromkeys(value for value in node.inputs if value not in live)
         live |= dead
-        steps.append(Step(node, wanted, tuple(dead), _settled_types(node), {}))
+        settled = declared_types(node) if is_settled(node) else None
+        steps.append(Step(node, wanted, tuple(dead), settled, {}))
     known = tuple(value for value in live if value.type.exact is not None)
     return Schedule(known, tuple(reversed(steps)))
 
@@ -52,7 +53,5 @@ def is_settled(node: Node) -> bool:
     )
 
 
-def _settled_types(node: Node) -> Types | None:
-    if not is_settled(node):
-        return None
+def declared_types(node: Node) -> Types:
     return [value.type for value in node.inputs], [value.type for value in node.outputs]
