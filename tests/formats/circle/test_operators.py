@@ -22,7 +22,7 @@ from tests.formats.circle.frames import (
     in_pairs,
     litert_frames,
 )
-from tests.formats.circle.maker import const, single, table
+from tests.formats.circle.maker import Maker, const, single, table
 from tests.formats.circle.oracle import assert_matches, litert
 from tests.formats.circle.test_formulas import BY_FORMULA
 
@@ -123,6 +123,18 @@ def test_a_spoilt_operator_loads_or_raises_one_of_our_errors(code, tmp_path):
         assert isinstance(outcome, ow.Graph) or re.search(
             r"(operator|tensor|subgraph) -?\d", str(outcome)
         )
+
+
+@pytest.mark.parametrize(("type_name", "least"), [("INT4", -8), ("BFLOAT16", -255 * 2.0**120)])
+def test_an_empty_segment_has_the_least_number_of_a_type_that_numpy_lacks(
+    type_name, least, tmp_path
+):
+    maker = Maker()
+    inputs = [maker.input([1], type_name), const([0]), const([2])]
+    maker.returns(maker.operator("UNSORTED_SEGMENT_MAX", inputs, [maker.tensor([2], type_name)]))
+    graph = ow.load(maker.save(tmp_path))
+    (y,) = ow.evaluate(graph, np.ones(1, graph.inputs[0].dtype))
+    assert y.astype(float).tolist() == [1, least]
 
 
 def test_every_converter_is_checked_against_litert_or_a_formula():

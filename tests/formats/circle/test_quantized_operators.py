@@ -85,7 +85,7 @@ def in_floats(draw, folder):
 
 def has_gradient(name):
     code = name.partition("-")[0]
-    ends = ("EQUAL", "LESS", "GREATER", "ARG_", "QUANTIZE", "blockwise", "many")
+    ends = ("EQUAL", "LESS", "GREATER", "ARG_", "ONE_HOT", "QUANTIZE", "blockwise", "many")
     return not any(word in code for word in ends)
 
 
@@ -110,7 +110,7 @@ def test_the_derivative_is_that_of_the_float_operator_where_nothing_saturates(na
         np.float32(q.scale[0] * (x - q.zeroPoint[0])) if q else x
         for x, q in zip(arrays, codings, strict=True)
     ]
-    (levels,), model = ow.evaluate(graph, *arrays), lower(graph, float_io=True)
+    levels, model = ow.evaluate(graph, *arrays)[0], lower(graph, float_io=True)
     twin = lower(in_floats(draw, tmp_path))
     weights = draw.rng.normal(size=levels.shape).astype(np.float32)
     # At a limit, or at an activation's, rounding decides whether the result has saturated.
@@ -231,6 +231,17 @@ def test_scales_that_do_not_suit_an_operator_are_refused(code, codings, error, m
     draw.apply(code, [draw.fed([2], each) for each in codings], Coding(1))
     with pytest.raises(error, match=rf"operator 0 \({code}\).*{message}"):
         ow.load(draw.save(tmp_path))
+
+
+def test_an_absurd_scale_is_refused_or_saturates(tmp_path):
+    draw = Draw(0, "int8")
+    draw.apply("RSQRT", [draw.fed([1], Coding(0.01))], Coding(1e-45))
+    with pytest.raises(ow.FormatError, match="the scales are too far apart"):
+        ow.load(draw.save(tmp_path))
+    draw = Draw(0, "int16")
+    draw.apply("TANH", [draw.fed([2], Coding(3e38))], Coding(2**-15))
+    (y,) = ow.evaluate(ow.load(draw.save(tmp_path)), np.int16([-1, 1]))
+    assert y.tolist() == [-32767, 32767]
 
 
 def test_a_bias_on_another_scale_than_its_sums_is_refused(tmp_path):

@@ -54,8 +54,9 @@ def lstm(d, code):
 def basic_lstm(d, code):
     (batch, depth, cells), unit, cell = d.sizes(3, 4, 12), Coding(2**-7, 128), Coding(2**-11)
     weights, scale = d.weights([4 * cells, depth + cells], reach=d.pick(0.3, 1, 4))
-    inputs = [d.fed([batch, depth], unit), state(d, [batch, cells], unit), weights]
-    inputs += [d.bias(4 * cells, unit, scale), state(d, [batch, cells], cell, np.int16)]
+    x, shape = d.fed([batch, depth], unit), [batch, cells]
+    inputs = [x, state(d, shape, unit) if d.is_round else d.fed(shape, unit), weights]
+    inputs += [d.bias(4 * cells, unit, scale), state(d, shape, cell, np.int16)]
     outputs = [d.result(unit), d.result(cell, np.int16)]
     outputs += [d.result(unit), d.result(Coding(2**-12), np.int16)]
     options = table("LSTMOptions", kernelType=1, fusedActivationFunction=4)

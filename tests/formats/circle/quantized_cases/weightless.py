@@ -197,12 +197,13 @@ def movement(d, code):
 @case("STABLEHLO_GATHER STABLEHLO_PAD STABLEHLO_MAXIMUM STABLEHLO_MINIMUM", ["int8"])
 def float_movement(d, code):
     """One of the cases for floats, with one scale on all of its tensors."""
-    (maker, arrays), coding = d.pick(*cases.CASES[code])(), d.coding(8)
+    real, made = member("TensorType", "FLOAT32"), [make() for make in cases.CASES[code]]
+    made = [each for each in made if any(t.type == real for t in each[0].subgraph.tensors)]
+    (maker, arrays), coding = d.pick(*made), d.coding(8)
     d.model, d.subgraph = maker.model, maker.subgraph
-    for tensor in d.subgraph.tensors:
-        if tensor.type == member("TensorType", "FLOAT32"):
-            tensor.type, tensor.quantization = member("TensorType", "INT8"), coding.table
-            if tensor.buffer:
-                d.model.buffers[tensor.buffer].data = d.levels([math.prod(tensor.shape)], np.uint8)
+    for tensor in (t for t in d.subgraph.tensors if t.type == real):
+        tensor.type, tensor.quantization = member("TensorType", "INT8"), coding.table
+        if tensor.buffer:
+            d.model.buffers[tensor.buffer].data = d.levels([math.prod(tensor.shape)], np.uint8)
     arrays = [d.levels(x.shape, np.int8) if x.dtype == np.float32 else x for x in arrays]
     d.samplers = [x.copy for x in arrays]

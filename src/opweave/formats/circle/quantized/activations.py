@@ -169,6 +169,6 @@ def rsqrt(layer: Layer, x: Operand) -> Any:
     steps, fine = np.maximum(tables.levels_of(x) - x.zero, 0).astype(np.int32), 20
     multiplier, shift = ops.rsqrt_factor(steps)
     roots = ops.rescale(np.int32(1), multiplier, shift - fine)
-    multiplier, shift = fixed_point(1 / float(np.sqrt(x.single) * output.single))
+    multiplier, shift = fixed_point(1 / np.float64(np.sqrt(x.single) * output.single))
     (table,) = evaluate(Graph([], [ops.rescale(roots, multiplier, shift + fine)]))
     return _of_root(layer, x, np.where(steps > 0, table + output.zero, output.range[1]))

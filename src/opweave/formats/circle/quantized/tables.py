@@ -137,7 +137,7 @@ def _sigmoid_pieces(x: Coding, shifts: tuple[int, ...], fine: int) -> tuple[Leve
     if x.exponent is not None and x.exponent + 12 in shifts:
         places = SHORTS * (3 << x.exponent + 12)
     else:
-        gain, shift = x.scale * 3 * 2**12, 0
+        gain, shift = min(x.scale * 3 * 2**12, 2**31), 0
         while gain <= (2**15 - 1) / 2 and shift <= 30:
             gain, shift = 2 * gain, shift + 1
         places = (SHORTS * int(gain) + (1 << shift >> 1)) >> shift
