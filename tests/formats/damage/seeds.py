@@ -35,7 +35,8 @@ def seeds(format, thorough):
     makers = [make()[0] for make in makes[:: 1 if thorough else 5]]
     makers += [_opened(make()[0]) for make in makes[:: 1 if thorough else 11]]
     makers += [_closed(*make()) for make in makes[:: 2 if thorough else 13]]
-    makers += [quantized.drawn(name, 0) for name in [*quantized.CASES][:: 1 if thorough else 5]]
+    names = [name for name in quantized.CASES if format == "tflite" or "/int2" not in name]
+    makers += [quantized.drawn(name, 0) for name in names[:: 1 if thorough else 5]]
     makers += [_looping_flatbuffer(), _sparse_flatbuffer()] * (len(makers) // 40)
     return [packed for maker in makers if len(packed := maker.pack(format)) < 8192]
 
