@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opweave import Array, Graph, Kernels, Node, Op, TensorType, Value
+from opweave import Array, Graph, Kernels, Node, Value
 from opweave.ir import dtypes
-from opweave.ir.inference import infer_types
-from opweave.ir.inputs import Input
 from opweave.ops.convolutions import Filtering
 from opweave.ops.reshaping import Reshaping, Transpose
+from opweave.ops.traits import Wrapper
 from opweave.ops.windows import ChannelsLast
 
 MAX_TERMS = 2**16
@@ -56,28 +55,18 @@ def in_bytes(
     return result + offset * weights.sum(-2, wide, keepdims=True) if offset else result
 
 
-class OfSmallIntegers(Op):
+class OfSmallIntegers(Wrapper):
     """A product that tells its kernels the ranges of its operands."""
 
-    op: Op
     data_range: tuple[int, ...]
     weights_range: tuple[int, ...]
 
     places_inputs = True  # so that constant weights stay in NumPy, and are prepared there
 
-    def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
-        return infer_types(self.op, inputs)
-
     def compute(self, k: Kernels, *inputs: Any, **_: Any) -> Any:
         informed: Any = copy.copy(k)
         informed.ranges = Range(*self.data_range), Range(*self.weights_range)
         return self.op.compute(informed, k.place(inputs[0]), *inputs[1:])
-
-    def input_at(self, position: int) -> Input:
-        return self.op.input_at(position)
-
-    def label(self) -> str:  # type: ignore[override]
-        return self.op.label()
 
 
 def with_byte_products(graph: Graph) -> Graph:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from opweave.errors import ValidationError
 from opweave.ir.polynomial import Polynomial, Symbol, interval_product
+from opweave.markup import one_line
 
 # Past this size a formula is dropped and its interval kept, so that none grows without end.
 _MAX_TERMS = _MAX_DEGREE = 8
@@ -73,7 +74,7 @@ class Dimension:
 
     def __repr__(self) -> str:
         if self.formula:
-            return str(self.formula)
+            return one_line(self.formula)
         if self == UNKNOWN:
             return "?"
         return "..".join("" if math.isinf(end) else str(end) for end in interval(self))

@@ -47,13 +47,13 @@ class Repeating(HasBodies):
 
     def fitted_bodies(self, *inputs: TensorType) -> dict[str, Graph]:
         operands = [each for i, each in enumerate(inputs) if self.input_at(i).variadic]
-        given = [value.type for value in self._specialized(operands).inputs]
+        given = [value.type for value in self.body_for(operands).inputs]
         # The first is the round's number, which only a Loop's body takes.
         return {"body": self.body.specialized(given if self.body is self.round else given[1:])}
 
     def _infer(self, operands: Sequence[TensorType], count: Dim, stops: bool) -> list[TensorType]:
         """`count` is what the trip count allows. If the loop `stops`, there may be fewer rounds."""
-        body = self._specialized(operands)
+        body = self.body_for(operands)
         for operand, (axis, stride) in zip(operands[self.carried :], self.sliced, strict=False):
             length = dims.UNKNOWN if operand.shape.rank is None else operand.shape[axis]
             rounds = length // abs(stride)
@@ -73,7 +73,7 @@ class Repeating(HasBodies):
             results.append(TensorType(value.dtype, shape))
         return results
 
-    def _specialized(self, operands: Sequence[TensorType]) -> Graph:
+    def body_for(self, operands: Sequence[TensorType]) -> Graph:
         """`round` for these operands, with carried shapes that are loose enough for every round."""
         body, varying = self.round, self.carried + len(self.sliced)
         takes, gives = ([value.dtype for value in ends[1:]] for ends in (body.inputs, body.outputs))
@@ -105,7 +105,7 @@ class Repeating(HasBodies):
             carried = wider
 
     def _iteration(self, k: Kernels, operands: Sequence[Array]) -> Iteration:
-        body = self._specialized([type_of(k, each) for each in operands])
+        body = self.body_for([type_of(k, each) for each in operands])
         return Iteration(k, body, self.carried, self.sliced, self.emitted, operands)
 
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from opweave.ir import Op, TensorType, dims
-from opweave.ir.inference import infer_types
 from opweave.ir.inputs import Input, declared_inputs
 from opweave.kernels import Array, Kernels
-from opweave.ops.traits import along
+from opweave.ops.traits import Wrapper, along
 
 
 class DataSized(Op):
@@ -41,13 +40,13 @@ class DataSized(Op):
         ]
 
 
-class Padded(Op):
+class Padded(Wrapper):
     """A data-sized op in its padded form. `lower(graph, padded=True)` makes these."""
 
     op: DataSized
 
     def infer(self, *inputs: TensorType) -> list[TensorType]:
-        outputs = infer_types(self.op, inputs)
+        outputs = super().infer(*inputs)
         if not all(each.shape.is_static for each in inputs):
             return list(outputs)
         most = ([dims.upper(size) for size in output.shape] for output in outputs)
@@ -58,6 +57,3 @@ class Padded(Op):
 
     def compute(self, k: Kernels, *inputs: Any) -> Sequence[Array]:
         return self.op.compute_padded(k, *inputs)[0]
-
-    def input_at(self, position: int) -> Input:
-        return self.op.input_at(position)

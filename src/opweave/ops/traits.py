@@ -21,8 +21,24 @@ from opweave.ir import (
 )
 from opweave.ir.execution import execute
 from opweave.ir.inference import infer_types
+from opweave.ir.inputs import Input
 from opweave.kernels import HOST, Array, Kernels
 from opweave.ops.intervals import LIBRARY_ERROR, hull, magnitude, nearest, widened
+
+
+class Wrapper(Op):
+    """Another way to compute `op`, which a pass has chosen. Messages still speak of `op`."""
+
+    op: Op
+
+    def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
+        return infer_types(self.op, inputs)
+
+    def input_at(self, position: int) -> Input:
+        return self.op.input_at(position)
+
+    def label(self) -> str:  # type: ignore[override]
+        return self.op.label()
 
 
 class MovesData(Op):

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from opweave.errors import ValidationError
 from opweave.ir import Dim, Op, Shape, TensorType, dims, inverse_order
 from opweave.ir.inference import infer_types
-from opweave.ir.inputs import Input
 from opweave.kernels import Array, Kernels, Window
+from opweave.ops.traits import Wrapper
 
 
 def channels_last(rank: int) -> tuple[int, ...]:
@@ -114,7 +114,7 @@ def spatial_rank(data: TensorType) -> int:
     return data.ndim - 2
 
 
-class ChannelsLast(Op):
+class ChannelsLast(Wrapper):
     """A windowed op without its transposes. Only the layout pass makes these."""
 
     op: Windowed
@@ -127,12 +127,6 @@ class ChannelsLast(Op):
 
     def compute(self, k: Kernels, *inputs: Any) -> Any:
         return self.op.compute_channels_last(k, *inputs)
-
-    def input_at(self, position: int) -> Input:
-        return self.op.input_at(position)
-
-    def label(self) -> str:  # type: ignore[override]
-        return self.op.label()
 
 
 def _permuted(tensor: TensorType, order: Sequence[int]) -> TensorType:

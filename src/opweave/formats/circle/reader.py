@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from opweave import limits, ops
-from opweave.errors import Error, FormatError, NotKnownError, UnsupportedError, ValidationError
+from opweave.errors import Error, FormatError, UnsupportedError, ValidationError
 from opweave.formats.circle import operators, quantized  # noqa: F401  (they fill the registers)
 from opweave.formats.circle.custom_options import custom_options
 from opweave.formats.circle.lists import with_list_writes
@@ -13,7 +13,7 @@ from opweave.formats.circle.model import Model, Operator, Subgraph, Tensor
 from opweave.formats.circle.registry import CONVERTERS, Layer
 from opweave.formats.circle.support import check_support
 from opweave.formats.circle.variables import Variables
-from opweave.formats.importing import UniqueNames, input_shapes, renamed
+from opweave.formats.importing import UniqueNames, blamed, input_shapes, renamed
 from opweave.formats.loading import ReadOptions
 from opweave.ir import Constant, Graph, Node, Shape, Value, name_scope
 
@@ -128,7 +128,8 @@ class Reader:
                 results = self._layer(operator, inputs, names)
             except Error as error:
                 place = " ".join([f"operator {index} ({operator.label})", *map(repr, names[:1])])
-                raise self._blamed(error, operator).at(place) from None
+                by_caller = self._options.shapes or operator.is_among(self._options.custom_ops)
+                raise blamed(error, bool(by_caller)).at(place) from None
             self._store(values, zip(operator.outputs, results, strict=True))
         self._open.pop()
         return values
@@ -194,11 +195,3 @@ class Reader:
         )
         build = quantized.convert if operator.is_quantized else converter.build
         return build(layer, *inputs)
-
-    def _blamed(self, error: Error, operator: Operator) -> Error:
-        """A broken rule is the file's fault, unless the caller's shapes or code had a part."""
-        if isinstance(error, NotKnownError):
-            return UnsupportedError(f"{error}; fixing the inputs' shapes may settle it")
-        by_caller = self._options.shapes or operator.is_among(self._options.custom_ops)
-        broken = isinstance(error, ValidationError) and not by_caller
-        return FormatError(str(error)) if broken else error

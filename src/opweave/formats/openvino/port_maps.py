@@ -209,7 +209,7 @@ def _write_loop(layer: Element, op: Repeating, inputs: Sequence[Value], body: En
     operands = inputs[first_input + op.carried :]
     for entry, chunks, operand in zip(takes[op.carried :], op.sliced, operands, strict=False):
         _set_chunks(entry, chunks, operand, abs(chunks.stride))
-    pieces = op._specialized([value.type for value in inputs[first_input:]]).outputs
+    pieces = op.body_for([value.type for value in inputs[first_input:]]).outputs
     pieces = pieces[1 + op.carried :]
     for entry, joined, piece in zip(gives[op.carried :], op.emitted, pieces, strict=True):
         if joined:
