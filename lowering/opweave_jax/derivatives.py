@@ -1,16 +1,21 @@
 """Functions whose derivatives are ours to state."""
 
 import functools
-from typing import NoReturn
+import math
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 from jax.interpreters import ad
 
 from opweave import Array, UnsupportedError
+from opweave_jax.hints import apart, stored
 from opweave_jax.markers import marker
+from opweave_jax.products import Precision, matmul
+from opweave_jax.symbols import nominal
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
@@ -25,12 +30,41 @@ def _clip_jvp(
     low: float | None, high: float | None, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[Array, Array]:
     # Read off the result, which the next layer's backward pass keeps anyway.
-    y, tangent = clip(primals[0], low, high), tangents[0]
+    y, tangent = stored(clip(primals[0], low, high)), tangents[0]
     for limit in (low, high) if jnp.issubdtype(y.dtype, jnp.floating) else ():
         if limit is not None:
             at_limit = lax.eq(y, lax.full_like(y, limit))
             tangent = lax.select(at_limit, lax.full_like(tangent, 0), tangent)
     return y, tangent
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def softmax(x: Array, axis: int) -> Array:
+    """A softmax whose derivative needs only the result, and none of the steps to it."""
+    return jax.nn.softmax(x, axis)
+
+
+@softmax.defjvp
+def _softmax_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    y, (tangent,) = softmax(primals[0], axis), tangents
+    return y, y * (tangent - (y * tangent).sum(axis, keepdims=True))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def product(a: Array, b: Array, precision: Precision) -> Array:
+    """`a @ b`. With many rows, the backward pass transposes `b`'s gradient and not the rows."""
+    return matmul(a, b, precision)
+
+
+@functools.partial(product.defjvp, symbolic_zeros=True)
+def _product_jvp(precision: Precision, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    (a, b), (of_a, of_b), terms = primals, tangents, []
+    if not isinstance(of_a, SymbolicZero):
+        terms.append(matmul(of_a, b, precision))
+    if not isinstance(of_b, SymbolicZero):
+        is_tall = math.prod(map(nominal, a.shape[:-1])) >= 512
+        terms.append(matmul(a, apart(of_b.mT).mT if is_tall else of_b, precision))
+    return product(a, b, precision), functools.reduce(lax.add, terms)
 
 
 @jax.custom_jvp

@@ -43,7 +43,9 @@ class JaxKernels(JaxLibrary):
     def matmul(self, a: Array, b: Array) -> Array:
         if self.ranges and not is_symbolic(a.shape[-1:]) and a.shape[-1] <= MAX_TERMS:
             return in_bytes(functools.partial(matmul, precision="exact"), a, b, self.ranges)
-        if a.dtype.itemsize == 8 and not jnp.issubdtype(a.dtype, jnp.floating):
+        if jnp.issubdtype(a.dtype, jnp.floating):
+            return derivatives.product(a, b, self.precision)
+        if a.dtype.itemsize == 8:
             # A caller's `vmap(jit(...))` would batch a dot outside the 64-bit scope, and narrow it.
             return jnp.sum(a[..., None] * b[..., None, :, :], axis=-2)
         return matmul(a, b, self.precision).astype(a.dtype)
@@ -91,6 +93,9 @@ class JaxKernels(JaxLibrary):
 
     def logistic(self, x: Array) -> Array:
         return lax.logistic(x)
+
+    def softmax(self, x: Array, axis: int) -> Array:
+        return derivatives.softmax(x, axis)
 
     def erf(self, x: Array) -> Array:
         return lax.erf(x)

@@ -35,8 +35,3 @@ def matmul(a: Array, b: Array, precision: Precision) -> Array:
     if a.dtype == np.float32 and in_bfloat16(precision):
         a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
     return jnp.matmul(a, b, precision=as_lax(precision), preferred_element_type=total)
-
-
-def apart(x: Array) -> Array:
-    """`x`, but XLA cannot fold its transpose into a product, where it would choose a slow one."""
-    return lax.optimization_barrier(x)

@@ -81,6 +81,11 @@ class TestOnEachLibrary:
     def test_top_k_with_ties(self, kernels, count, rng):
         assert_agrees(kernels, "top_k", reals(rng, 3, 6).round(), count)
 
+    @pytest.mark.parametrize("axis", [0, -1])
+    def test_softmax(self, kernels, axis):
+        x = np.float32([[0, 1, -np.inf], [500, 501, 3], [-np.inf] * 3])
+        assert_agrees(kernels, "softmax", x, axis)
+
     @pytest.mark.parametrize("call", [["clip", 0, None], ["clip", -1, 2], ["logistic"], ["erf"]])
     def test_elementwise(self, kernels, call):
         x = np.array(

@@ -78,9 +78,10 @@ def test_second_derivatives_and_every_kind_of_vmap(channels):
 
 
 @pytest.mark.parametrize(("batch", "sizes"), [(1, (7, 9)), (3, (10, 9)), (4, (21, 18))])
-@pytest.mark.parametrize("padding", [((1, 1), (1, 1)), ((0, 2), (0, 0))])
-def test_wide_3x3_windows_in_tiles_of_each_side(batch, sizes, padding):
-    form = Form(Window((3, 3), (1, 1), (1, 1), padding), sizes, 1, "exact", frozen=True)
+@pytest.mark.parametrize("padding", [((1, 1), (1, 1)), ((0, 3), (0, 0))])
+@pytest.mark.parametrize("frozen", [True, False])
+def test_wide_3x3_windows_in_tiles_of_each_side(batch, sizes, padding, frozen):
+    form = Form(Window((3, 3), (1, 1), (1, 1), padding), sizes, 1, "exact", frozen)
     assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 32, 36, batch))
 
 

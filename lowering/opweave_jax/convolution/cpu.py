@@ -13,7 +13,8 @@ from opweave import Array
 from opweave.kernels import Window
 from opweave_jax.convolution.form import Form, Native
 from opweave_jax.convolution.winograd import Winograd
-from opweave_jax.products import apart, in_bfloat16, matmul
+from opweave_jax.hints import after, apart
+from opweave_jax.products import in_bfloat16, matmul
 from opweave_jax.symbols import nominal
 
 # The methods here spell out each element of the window, so a large one would compile slowly.
@@ -86,7 +87,15 @@ class Dense(ByPhases):
         product = matmul(form.patches(data), lax.collapse(filters, 0, -1), form.precision)
         return product.reshape(form.result_shape(data, filters))
 
+    def data(self, filters: Array, result: Array) -> Array:
+        winograd = self._winograd(result, filters.shape[-2], least_tiles=48)
+        if winograd and not self.form.frozen:
+            return winograd.data(after(filters, result), result)
+        return super().data(filters, result)
+
     def filters(self, data: Array, result: Array) -> Array:
+        if math.prod(self.form.window.shape) > 1:
+            data = after(data, result)
         if winograd := self._winograd(data, result.shape[-1], least_tiles=96):
             return winograd.filters(data, result)
         patches = self.form.patches(data).T
@@ -145,7 +154,7 @@ class FiltersAsStored(Native):
 
     def filters(self, data: Array, result: Array) -> Array:
         slopes = apart(lax.collapse(result, 0, -1).T)
-        product = apart(matmul(slopes, self._columns(data).T, self.form.precision))
+        product = apart(matmul(slopes, self._columns(after(data, result)).T, self.form.precision))
         stored = product.reshape(result.shape[-1], data.shape[-1], *self.form.window.shape)
         return jnp.moveaxis(stored, (0, 1), (-1, -2))
 
@@ -169,7 +178,7 @@ class Depthwise(ByPhases):
         # XLA stores what it reduces, so most of the sum is spelled out, to stay in registers.
         most = max(144 // math.prod(self.form.window.shape), 1)
         count = max(n for n in range(1, most + 1) if result.shape[1] % n == 0)
-        slopes = jnp.split(result, count, axis=1)
+        slopes, data = jnp.split(result, count, axis=1), after(data, result)
         sums = [
             functools.reduce(lax.add, map(lax.mul, jnp.split(tap, count, axis=1), slopes))
             for tap in self._taps(data, result.shape[-1])

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from opweave import Array
 from opweave_jax.convolution.form import Form
-from opweave_jax.products import apart, matmul
+from opweave_jax.hints import apart
+from opweave_jax.products import matmul
 
 # By the side of a tile. Infinity is a point too. These round less than whole numbers do.
 _POINTS: dict[int, list[float]] = {2: [0, 1, -1], 4: [0, 0.625, -0.625, 1.5, -1.5]}
@@ -29,22 +30,39 @@ class Winograd:
         self.tiles = [-(-count // side) for count in form.positions]
 
     def result(self, data: Array, filters: Array) -> Array:
+        if self.form.frozen:
+            points = matmul(self._on_filters(), filters.reshape(9, -1), "exact")
+            return self._convolved(data, points.reshape(len(points), *filters.shape[2:]))
+        return self._convolved(data, self._as_stored(self._on_filters(), filters).mT)
+
+    def data(self, filters: Array, result: Array) -> Array:
+        """The result's convolution with the filters turned by half a circle."""
+        padding = tuple((2 - before, 2 - after) for before, after in self.form.window.padding)
+        window = self.form.window._replace(padding=padding)
+        back = Winograd(self.form._replace(window=window, sizes=self.form.positions), self.side)
+        return back._convolved(result, self._as_stored(self._on_filters()[:, ::-1], filters))
+
+    def filters(self, data: Array, result: Array) -> Array:
+        slopes = self._tiled(result, ((0, 0), (0, 0)), self._powers(self.side))
+        points = matmul(slopes.mT, self._evaluated(data), self.form.precision)
+        taps = matmul(self._on_filters().T, points.reshape(len(points), -1), "exact")
+        return apart(taps).reshape(3, 3, *points.shape[1:]).mT
+
+    def _as_stored(self, matrix: Array, filters: Array) -> Array:
+        """`[points, outputs, inputs]`, with no transposes for filters stored as most files do."""
+        stored = apart(filters.transpose(3, 2, 0, 1).reshape(-1, 9))
+        return matmul(matrix, stored.T, "exact").reshape(-1, *filters.shape[:1:-1])
+
+    def _convolved(self, data: Array, filters: Array) -> Array:
+        """`filters` are `[points, inputs, outputs]`."""
         side, (rows, columns), channels = self.side, self.tiles, filters.shape[-1]
-        filters = matmul(self._on_filters(), filters.reshape(9, -1), "exact")
-        points = self._evaluated(data)
-        points = matmul(points, filters.reshape(len(points), -1, channels), self.form.precision)
+        points = matmul(self._evaluated(data), filters, self.form.precision)
         tiles = points.reshape(side + 2, side + 2, -1)
         for _ in range(2):
             tiles = _combined(self._powers(side).T, jnp.unstack(tiles, axis=1))
         tiles = tiles.reshape(side, side, data.shape[0], rows, columns, channels)
         whole = tiles.transpose(2, 3, 0, 4, 1, 5).reshape(-1, rows * side, columns * side, channels)
         return whole[:, : self.form.positions[0], : self.form.positions[1]]
-
-    def filters(self, data: Array, result: Array) -> Array:
-        slopes = self._tiled(result, ((0, 0), (0, 0)), self._powers(self.side))
-        points = matmul(apart(self._evaluated(data).mT), slopes, self.form.precision)
-        taps = matmul(self._on_filters().T, points.reshape(len(points), -1), "exact")
-        return taps.reshape(self.form.filters_shape(data, result))
 
     def _evaluated(self, data: Array) -> Array:
         interpolation = np.linalg.inv(self._powers(self.side + 2)).T

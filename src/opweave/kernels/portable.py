@@ -127,6 +127,11 @@ class Kernels(Library):
         small = xp.exp(xp.where(x < 0, x, -x))
         return xp.where(x < 0, small, self.like(1, x)) / (1 + small)
 
+    def softmax(self, x: Array, axis: int) -> Array:
+        """`exp(x)` over its sum along an axis that is not empty, without overflow."""
+        terms = self.xp.exp(x - self.xp.max(x, axis=axis, keepdims=True))
+        return terms / self.xp.sum(terms, axis=axis, keepdims=True)
+
     def erf(self, x: Array) -> Array:
         """The error function."""
         xp = self.xp

@@ -57,8 +57,7 @@ class Softmax8(Distribution):
     codomain = (0, 1)
 
     def compute(self, k: Kernels, data: Array) -> Array:
-        terms = k.xp.exp(data - self._peak(k, data))
-        return terms / self._total(k, terms)
+        return k.softmax(data, self.axis) if data.shape[self.axis] != 0 else data
 
     def bounds(self, k: Kernels, data: Interval) -> Interval:
         peak, count = self._peak(k, data.upper), data.lower.shape[self.axis]

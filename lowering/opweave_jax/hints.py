@@ -1,0 +1,48 @@
+"""Identities that steer how XLA compiles for a CPU. Other platforms never see them.
+
+XLA drops a barrier before it fuses and schedules. To reach those stages, a hint is spelled as a
+condition that XLA cannot see to be true, but that LLVM can, so that it costs nothing in the end.
+"""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import lax
+from jax.interpreters import ad, mlir
+
+from opweave import Array
+from opweave_jax.markers import marker
+
+
+def _hint(on_cpu: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """A primitive whose derivatives have the hint too."""
+    primitive = marker(on_cpu.__name__)
+    ad.deflinear2(primitive, lambda cotangent, _: [primitive.bind(cotangent)])
+    mlir.register_lowering(primitive, mlir.lower_fun(on_cpu, multiple_results=False), "cpu")
+    return primitive.bind
+
+
+@_hint
+def apart(x: Array) -> Array:
+    """`x`, whose transpose XLA cannot fold into a product, where it would choose a slow one."""
+    return lax.optimization_barrier(x)
+
+
+@_hint
+def stored(x: Array) -> Array:
+    """`x`, computed once. XLA repeats cheap work for each reader, but never a division."""
+    return lax.div(x, lax.select(_always(x), lax.full_like(x, 1), lax.full_like(x, 2)))
+
+
+def after(x: Array, other: Array) -> Array:
+    """`x`, on which XLA cannot start before it has `other`. For use in a CPU's lowering only.
+
+    XLA would do at once all that a backward pass can do without the cotangent, and keep it.
+    """
+    if 0 in other.shape:
+        return x
+    return jnp.where(_always(other[(0,) * other.ndim]), x, jnp.zeros_like(x))
+
+
+def _always(x: Array) -> Array:
+    return (x == x) | (x != x)

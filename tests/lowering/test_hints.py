@@ -1,0 +1,48 @@
+"""Hints change no value, and XLA still heeds them."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import opweave as ow
+from opweave import ops
+from opweave_jax import lower
+from opweave_jax.hints import after, apart, stored
+
+
+@pytest.mark.parametrize("hint", [apart, stored, lambda x: after(x, x)])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_every_bit_of_a_value_is_kept(hint, dtype):
+    x = np.array([np.nan, -np.inf, -0.0, 1 / 3, 6e4], jax.numpy.dtype(dtype))
+    assert np.asarray(jax.jit(hint)(x)).tobytes() == x.tobytes()
+
+
+def test_a_gradient_keeps_little_but_the_activations():
+    rng, depth = np.random.default_rng(0), 8
+    y = x = ops.parameter([1, 32, 64, 64])
+    same = [1, 1], [1, 1], [1, 1], [1, 1]
+    for _ in range(depth // 2):
+        y = ops.relu(ops.convolution(y, rng.normal(size=(32, 32, 3, 3)).astype("f4"), *same))
+        y = ops.relu(
+            ops.group_convolution(y, rng.normal(size=(32, 1, 1, 3, 3)).astype("f4"), *same)
+        )
+    model, image = lower(ow.Graph([x], [y])), np.ones(x.shape.static, np.float32)
+    gradient = jax.jit(jax.grad(lambda params, x: model.apply(params, x)[0].sum()))
+    with jax.default_device(jax.devices("cpu")[0]):
+        params = jax.device_get(model.params)
+        memory = gradient.lower(params, image).compile().memory_analysis().temp_size_in_bytes
+    assert memory < (depth + 10) * image.nbytes
+
+
+def test_a_tall_product_has_both_its_derivatives():
+    rng = np.random.default_rng(0)
+    a, b = (rng.normal(size=shape).astype(np.float32) for shape in [(4, 128, 3), (3, 5)])
+    left, right = ops.parameter(a.shape), ops.parameter(b.shape)
+    model = lower(ow.Graph([left, right], [left @ right]))
+    found, expected = (
+        jax.grad(lambda a, b, product=product: (product(a, b) ** 2).mean(), (0, 1))(a, b)
+        for product in (lambda a, b: model(a, b)[0], lambda a, b: (a[..., None] * b).sum(-2))
+    )
+    for pair in zip(found, expected, strict=True):
+        assert_allclose(*pair, rtol=1e-4, atol=1e-6)
