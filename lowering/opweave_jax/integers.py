@@ -1,9 +1,10 @@
 """Integer products in bytes, which XLA multiplies several times faster than wider integers."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,9 +14,15 @@ from opweave.ops.convolutions import Filtering
 from opweave.ops.reshaping import Reshaping, Transpose
 from opweave.ops.traits import Wrapper
 from opweave.ops.windows import ChannelsLast
+from opweave_jax.convolution.form import Form
+from opweave_jax.convolution.shifted import are_slight, by_channels, weighted_sum
+from opweave_jax.products import matmul
+from opweave_jax.symbols import is_symbolic
 
-MAX_TERMS = 2**16
-"""So many products of bytes can be summed in 32 bits."""
+_MAX_TERMS = 2**16  # so many products of bytes can be summed in 32 bits
+
+Product: TypeAlias = Callable[[Array, int], Array]
+"""The product of fixed weights with one byte of the data, given the byte that stands for zero."""
 
 
 class Range(NamedTuple):
@@ -24,35 +31,77 @@ class Range(NamedTuple):
     low: int
     high: int
 
+    @property
+    def magnitude(self) -> int:
+        return max(-self.low, self.high)
+
+    @property
+    def fits_a_byte(self) -> bool:
+        return self.high - self.low < 256
+
     def digits(self, x: Array) -> tuple[list[Array], int]:
         """One or two signed bytes, the least first, and the number to add to what they spell."""
         if -128 <= self.low <= self.high < 128:
             return [x.astype(np.int8)], 0
         above = x - x.dtype.type(self.low)
-        parts = [above] if self.high - self.low < 256 else [above & 255, above >> 8]
+        parts = [above] if self.fits_a_byte else [above & 255, above >> 8]
         centre = sum(128 << 8 * i for i in range(len(parts)))
         return [(part - 128).astype(np.int8) for part in parts], self.low + centre
 
 
-def in_bytes(
-    product: Callable[[Array, Array], Array], data: Array, weights: Array, ranges: Sequence[Range]
-) -> Array:
-    """`product(data, weights)`, for a product that only takes bytes.
+class Ranges(NamedTuple):
+    """Products of data and weights within these ranges. They give None for shapes left aside."""
 
-    `weights` end in `[terms, outputs]`, and each of the terms meets an element of the data.
-    """
-    (digits, offset), ((narrow,), shift) = map(Range.digits, ranges, (data, weights))
-    wide, xp = data.dtype, weights.__array_namespace__()
-    if shift:
+    data: Range
+    weights: Range
+
+    def matmul(self, a: Array, b: Array) -> Array | None:
+        if is_symbolic(a.shape[-1:]) or a.shape[-1] > _MAX_TERMS:
+            return None
+        return self._by_digits(lambda digit, _: self._of_bytes(digit, b), a, b)
+
+    def convolve(self, x: Array, filters: Array, form: Form) -> Array | None:
+        """`filters` are `[*window, inputs, groups * outputs]`."""
+        weights = filters.reshape(-1, filters.shape[-1])
+        if form.groups > 1:
+            is_depthwise = form.groups == x.shape[-1] == filters.shape[-1]
+            # Loops over bytes are only vectorized in runs of 16.
+            if not (is_depthwise and self.data.fits_a_byte and form.groups % 16 == 0):
+                return None
+            return self._by_digits(functools.partial(_depthwise, form, weights), x, weights)
+        is_exact_in_floats = len(weights) * self.data.magnitude * self.weights.magnitude <= 2**24
+        if are_slight(filters) and is_exact_in_floats:
+            sums = by_channels(form, x.astype(np.float32), filters.astype(np.float32))
+            return sums.astype(x.dtype)
+        if len(weights) > _MAX_TERMS:
+            return None
+        sums = self._by_digits(
+            lambda digit, zero: self._of_bytes(form.patches(digit, zero), weights), x, weights
+        )
+        return sums.reshape(form.result_shape(x, filters))
+
+    def _by_digits(self, product: Product, data: Array, weights: Array) -> Array:
+        """`weights` end in `[terms, outputs]`, and each term meets an element of the data."""
+        digits, offset = self.data.digits(data)
+        zeros, _ = self.data.digits(data.dtype.type(0))
+        parts = enumerate(map(product, digits, zeros))
+        result = sum(part.astype(data.dtype) << 8 * i for i, part in parts)
+        return result + offset * weights.sum(-2, data.dtype, keepdims=True) if offset else result
+
+    def _of_bytes(self, rows: Array, weights: Array) -> Array:
+        (narrow,), shift = self.weights.digits(weights)
+        if not shift:
+            return matmul(rows, narrow, "exact")
         # One more output, of ones, sums the data that the shift is to multiply.
-        narrow = xp.concat([narrow, xp.ones_like(narrow[..., :1])], axis=-1)
+        xp = weights.__array_namespace__()
+        widened = xp.concat([narrow, xp.ones_like(narrow[..., :1])], axis=-1)
+        sums = matmul(rows, widened, "exact").astype(weights.dtype)
+        return sums[..., :-1] + shift * sums[..., -1:]
 
-    def times_weights(digit: Array) -> Array:
-        sums = product(digit, narrow).astype(wide)
-        return sums[..., :-1] + shift * sums[..., -1:] if shift else sums
 
-    result = sum(times_weights(digit) << 8 * i for i, digit in enumerate(digits))
-    return result + offset * weights.sum(-2, wide, keepdims=True) if offset else result
+def _depthwise(form: Form, weights: Array, digit: Array, zero: int) -> Array:
+    # Widened last, so that the padded copy is the narrow one.
+    return weighted_sum([tap.astype(weights.dtype) for tap in form.taps(digit, zero)], weights)
 
 
 class OfSmallIntegers(Wrapper):
@@ -65,7 +114,7 @@ class OfSmallIntegers(Wrapper):
 
     def compute(self, k: Kernels, *inputs: Any, **_: Any) -> Any:
         informed: Any = copy.copy(k)
-        informed.ranges = Range(*self.data_range), Range(*self.weights_range)
+        informed.ranges = Ranges(Range(*self.data_range), Range(*self.weights_range))
         return self.op.compute(informed, k.place(inputs[0]), *inputs[1:])
 
 

@@ -1,6 +1,5 @@
 """The kernels that XLA does better, chosen by device and shape."""
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -13,7 +12,8 @@ from opweave.kernels import Combine, Window
 from opweave_jax import derivatives
 from opweave_jax.convolution import Form, convolve
 from opweave_jax.convolution.form import Native
-from opweave_jax.integers import MAX_TERMS, Range, in_bytes
+from opweave_jax.hints import stored
+from opweave_jax.integers import Ranges
 from opweave_jax.library import JaxLibrary
 from opweave_jax.products import matmul
 from opweave_jax.symbols import is_symbolic
@@ -22,7 +22,7 @@ from opweave_jax.symbols import is_symbolic
 class JaxKernels(JaxLibrary):
     """Kernels for JAX, eager or traced."""
 
-    ranges: Sequence[Range] = ()
+    ranges: Ranges | None = None
     """Those of a product's two operands, if they are small integers."""
 
     def pad(self, x: Array, widths: Sequence[tuple[int, int]], fill: Array | float = 0) -> Array:
@@ -41,8 +41,8 @@ class JaxKernels(JaxLibrary):
         return self.cast(self.cast(a, np.float64) / self.cast(b, np.float64), a.dtype)
 
     def matmul(self, a: Array, b: Array) -> Array:
-        if self.ranges and not is_symbolic(a.shape[-1:]) and a.shape[-1] <= MAX_TERMS:
-            return in_bytes(functools.partial(matmul, precision="exact"), a, b, self.ranges)
+        if self.ranges and (sums := self.ranges.matmul(a, b)) is not None:
+            return sums
         if jnp.issubdtype(a.dtype, jnp.floating):
             return derivatives.product(a, b, self.precision)
         if a.dtype.itemsize == 8:
@@ -51,23 +51,16 @@ class JaxKernels(JaxLibrary):
         return matmul(a, b, self.precision).astype(a.dtype)
 
     def convolve(self, x: Array, filters: Array, window: Window) -> Array:
-        *_, groups, outputs = filters.shape
+        *sides, groups, outputs = filters.shape
         form = Form(window, x.shape[1:-1], groups, self.precision, self.frozen)
+        merged = filters.reshape(*sides, groups * outputs)
         if x.dtype == np.float32 and not is_symbolic(x.shape[1:]):
-            return convolve(x, lax.collapse(filters, -2), form)
+            return convolve(x, merged, form)
         if jnp.issubdtype(x.dtype, jnp.floating):
-            return Native(form).result(x, lax.collapse(filters, -2))
-        if not (self.ranges and groups == 1 and filters.size <= MAX_TERMS * outputs):
-            return super().convolve(x, filters, window)
-        # Padded while zero still means zero, and spread into patches once it is narrow.
-        x, inner = self.pad(x, window.widths), form.unpadded
-        sums = in_bytes(
-            lambda digit, weights: matmul(inner.patches(digit), weights, "exact"),
-            x,
-            filters.reshape(-1, outputs),
-            self.ranges,
-        )
-        return sums.reshape(form.result_shape(x, filters))
+            return Native(form).result(x, merged)
+        if self.ranges and (sums := self.ranges.convolve(x, merged, form)) is not None:
+            return sums
+        return super().convolve(x, filters, window)
 
     def scatter(self, data: Array, rows: Array, updates: Array, combine: Combine | None) -> Array:
         if combine == "multiply":
@@ -81,10 +74,14 @@ class JaxKernels(JaxLibrary):
     def top_k(self, x: Array, count: int) -> Array:
         x = lax.stop_gradient(x)
         if x.dtype.itemsize == 8:
-            # These two are lowered outside the 64-bit scope under a caller's jit; a sort is safe.
+            # top_k is lowered outside the 64-bit scope under a caller's jit; a sort is safe.
             return self.as_index(super().top_k(x, count))
         if count == 1:
-            return lax.argmax(x, x.ndim - 1, np.int32)[..., None]
+            # XLA vectorizes two plain reductions, but not an argmax.
+            x = x if x.dtype == np.bool_ else stored(x)
+            is_best = (x == x.max(-1, keepdims=True)) | (x != x)
+            places = lax.broadcasted_iota(np.int32, x.shape, x.ndim - 1)
+            return jnp.where(is_best, places, np.int32(2**31 - 1)).min(-1, keepdims=True)
         # top_k would rank 0.0 above -0.0.
         return lax.top_k(jnp.where(x == 0, self.like(0, x), x), count)[1]
 

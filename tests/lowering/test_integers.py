@@ -12,11 +12,21 @@ from opweave_jax import lower
 PRODUCTS = {
     "matmul": ((2, 3, 20), (2, 20, 4), ops.matmul),
     "convolution": (
-        (1, 3, 6, 5),
-        (4, 3, 3, 2),
+        (1, 5, 6, 5),
+        (4, 5, 3, 2),
         lambda x, w: ops.convolution(x, w, [2, 1], [1, 0], [1, 2]),
     ),
-    "transposed": ((1, 3, 4), (3, 2, 3), lambda x, w: ops.convolution_backprop_data(x, w, [2])),
+    "slight": (
+        (1, 3, 5, 5),
+        (8, 3, 3, 3),
+        lambda x, w: ops.convolution(x, w, [2, 2], [0, 0], [1, 1]),
+    ),
+    "depthwise": (
+        (1, 16, 5),
+        (16, 1, 1, 3),
+        lambda x, w: ops.group_convolution(x, w, [1], [2], [1]),
+    ),
+    "transposed": ((1, 5, 4), (5, 2, 3), lambda x, w: ops.convolution_backprop_data(x, w, [2])),
 }
 
 
@@ -45,5 +55,6 @@ def test_each_kind_of_operand(data, weights, wide, product, frozen):
     graph = ow.Graph(sources[:count], [multiply(*operands)])
     assert_array_equal(lower(graph)(*arrays[:count])[0], ow.evaluate(graph, *arrays[:count])[0])
     program = jax.jit(lower(graph)).lower(*arrays[:count]).as_text()
-    (dot, *_) = (line for line in program.splitlines() if "dot_general" in line)
-    assert "xi8>, tensor" in dot
+    dots = [line for line in program.splitlines() if "dot_general" in line]
+    assert dots or product in ("slight", "depthwise")
+    assert all("xi8>, tensor" in dot for dot in dots)

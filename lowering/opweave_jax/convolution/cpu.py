@@ -12,6 +12,7 @@ from jax import lax
 from opweave import Array
 from opweave.kernels import Window
 from opweave_jax.convolution.form import Form, Native
+from opweave_jax.convolution.shifted import are_slight, by_channels, weighted_sum
 from opweave_jax.convolution.winograd import Winograd
 from opweave_jax.hints import after, apart
 from opweave_jax.products import in_bfloat16, matmul
@@ -79,6 +80,8 @@ class Dense(ByPhases):
         form, (*_, inputs, outputs) = self.form, filters.shape
         if winograd := self._winograd(data, outputs, least_tiles=16 if form.frozen else 48):
             return winograd.result(data, filters)
+        if are_slight(filters):
+            return by_channels(form, data, filters)
         taps = math.prod(form.window.shape)
         if taps > 1 and max(form.window.strides) == 1 and 3 * outputs <= inputs:
             return self._by_output_taps(data, filters)
@@ -171,8 +174,7 @@ class Depthwise(ByPhases):
     """A sum of shifted slices, which is 20 times as fast as XLA's grouped convolution."""
 
     def result(self, data: Array, filters: Array) -> Array:
-        taps, weights = self._taps(data, filters.shape[-1]), lax.collapse(filters, 0, -1)
-        return functools.reduce(lax.add, (tap * weights[i] for i, tap in enumerate(taps)))
+        return weighted_sum(self._taps(data, filters.shape[-1]), filters)
 
     def filters(self, data: Array, result: Array) -> Array:
         # XLA stores what it reduces, so most of the sum is spelled out, to stay in registers.
