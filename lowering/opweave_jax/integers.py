@@ -1,10 +1,9 @@
 """Integer products in bytes, which XLA multiplies several times faster than wider integers."""
 
 import copy
-import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +19,6 @@ from opweave_jax.products import matmul
 from opweave_jax.symbols import is_symbolic
 
 _MAX_TERMS = 2**16  # so many products of bytes can be summed in 32 bits
-
-Product: TypeAlias = Callable[[Array, int], Array]
-"""The product of fixed weights with one byte of the data, given the byte that stands for zero."""
 
 
 class Range(NamedTuple):
@@ -58,34 +54,43 @@ class Ranges(NamedTuple):
     def matmul(self, a: Array, b: Array) -> Array | None:
         if is_symbolic(a.shape[-1:]) or a.shape[-1] > _MAX_TERMS:
             return None
-        return self._by_digits(lambda digit, _: self._of_bytes(digit, b), a, b)
+        return self._by_digits(lambda digit: self._of_bytes(digit, b), a, b)
 
     def convolve(self, x: Array, filters: Array, form: Form) -> Array | None:
         """`filters` are `[*window, inputs, groups * outputs]`."""
         weights = filters.reshape(-1, filters.shape[-1])
         if form.groups > 1:
-            is_depthwise = form.groups == x.shape[-1] == filters.shape[-1]
-            # Loops over bytes are only vectorized in runs of 16.
-            if not (is_depthwise and self.data.fits_a_byte and form.groups % 16 == 0):
-                return None
-            return self._by_digits(functools.partial(_depthwise, form, weights), x, weights)
+            return self._depthwise(x, weights, form)
         is_exact_in_floats = len(weights) * self.data.magnitude * self.weights.magnitude <= 2**24
         if are_slight(filters) and is_exact_in_floats:
             sums = by_channels(form, x.astype(np.float32), filters.astype(np.float32))
             return sums.astype(x.dtype)
         if len(weights) > _MAX_TERMS:
             return None
+        # Padded while zero still means zero, and spread into patches once it is narrow.
+        patches = form.unpadded.patches
         sums = self._by_digits(
-            lambda digit, zero: self._of_bytes(form.patches(digit, zero), weights), x, weights
+            lambda digit: self._of_bytes(patches(digit), weights), form.padded(x), weights
         )
         return sums.reshape(form.result_shape(x, filters))
 
-    def _by_digits(self, product: Product, data: Array, weights: Array) -> Array:
-        """`weights` end in `[terms, outputs]`, and each term meets an element of the data."""
+    def _depthwise(self, x: Array, weights: Array, form: Form) -> Array | None:
+        """Makes the padded copy in bytes. Loops over those are only vectorized in runs of 16."""
+        suits = form.groups == x.shape[-1] == weights.shape[-1] and form.groups % 16 == 0
+        if not (suits and self.data.fits_a_byte and any(map(any, form.window.padding))):
+            return None
+        (zero,), _ = self.data.digits(x.dtype.type(0))
+
+        def product(digit: Array) -> Array:
+            taps = form.unpadded.taps(form.padded(digit, zero))
+            return weighted_sum([tap.astype(x.dtype) for tap in taps], weights)
+
+        return self._by_digits(product, x, weights)
+
+    def _by_digits(self, product: Callable[[Array], Array], data: Array, weights: Array) -> Array:
+        """`product(data)`, for a product with `weights [..., terms, outputs]` that takes bytes."""
         digits, offset = self.data.digits(data)
-        zeros, _ = self.data.digits(data.dtype.type(0))
-        parts = enumerate(map(product, digits, zeros))
-        result = sum(part.astype(data.dtype) << 8 * i for i, part in parts)
+        result = sum(product(digit).astype(data.dtype) << 8 * i for i, digit in enumerate(digits))
         return result + offset * weights.sum(-2, data.dtype, keepdims=True) if offset else result
 
     def _of_bytes(self, rows: Array, weights: Array) -> Array:
@@ -97,11 +102,6 @@ class Ranges(NamedTuple):
         widened = xp.concat([narrow, xp.ones_like(narrow[..., :1])], axis=-1)
         sums = matmul(rows, widened, "exact").astype(weights.dtype)
         return sums[..., :-1] + shift * sums[..., -1:]
-
-
-def _depthwise(form: Form, weights: Array, digit: Array, zero: int) -> Array:
-    # Widened last, so that the padded copy is the narrow one.
-    return weighted_sum([tap.astype(weights.dtype) for tap in form.taps(digit, zero)], weights)
 
 
 class OfSmallIntegers(Wrapper):

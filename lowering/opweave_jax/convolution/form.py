@@ -35,14 +35,23 @@ class Form(NamedTuple):
         axes = zip(self.padded_sizes, self.window.extents, self.window.strides, strict=True)
         return tuple((size - extent) // stride + 1 for size, extent, stride in axes)
 
-    def patches(self, data: Array, fill: int = 0) -> Array:
-        """A matrix with a row for each position of the window."""
-        return lax.collapse(jnp.concatenate(self.taps(data, fill), -1), 0, -1)
+    @property
+    def unpadded(self) -> "Form":
+        """The same, for data that has been padded already."""
+        window = self.window._replace(padding=((0, 0),) * len(self.sizes))
+        return self._replace(window=window, sizes=self.padded_sizes)
 
-    def taps(self, data: Array, fill: int = 0) -> list[Array]:
-        """For each element of the window, the part of the padded data that it visits."""
+    def padded(self, data: Array, fill: int = 0) -> Array:
         widths = [(before, after, 0) for before, after in self.window.widths]
-        padded = lax.pad(data, np.array(fill, data.dtype), widths)
+        return lax.pad(data, np.array(fill, data.dtype), widths)
+
+    def patches(self, data: Array) -> Array:
+        """A matrix with a row for each position of the window."""
+        return lax.collapse(jnp.concatenate(self.taps(data), -1), 0, -1)
+
+    def taps(self, data: Array) -> list[Array]:
+        """For each element of the window, the part of the padded data that it visits."""
+        padded = self.padded(data)
         return [_sliced(padded, tap) for tap in self.window.taps(padded.shape)]
 
     def data_shape(self, filters: Any, result: Any) -> tuple[int, ...]:
