@@ -51,7 +51,9 @@ def in_parts_when_mapped(function: Function, graph: Graph) -> Function:
         if by_rows and isinstance(count, int) and count * row_bytes > _MAX_BYTES:
             rows = max(n for n in range(1, _MAX_BYTES // row_bytes + 1) or [1] if count % n == 0)
             loop = functools.partial(
-                lax.map, functools.partial(function, supplies), batch_size=rows
+                lax.map,
+                functools.partial(function, supplies),
+                batch_size=rows if rows > 1 else None,
             )
             results = lax.platform_dependent(arrays, cpu=loop, default=whole)
         else:

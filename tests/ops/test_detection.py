@@ -95,3 +95,17 @@ def test_max_pooling_of_regions_of_every_length(assert_matches_the_plugin):
     image = np.stack([ramp, -ramp]).reshape(1, 2, 1, 128)  # shows both ends of each bin
     rois = np.float32([[0, 0, 0, last, 0] for last in range(127)])
     assert_matches_the_plugin("ROIPooling", [image, rois], output_roi=[1, 7], spatial_scale=1)
+
+
+def test_a_shortlist_is_only_trusted_if_it_fills_the_places():
+    rng = np.random.default_rng(0)
+    scattered = np.tile(rng.uniform(0, 100, (400, 2)), 2) + np.array([0, 0, 2, 2])
+    crowded = np.where(np.arange(400)[:, None] < 300, scattered[0], scattered)
+    boxes, scores = np.float32([scattered, crowded]), np.linspace(1, 0.5, 400, dtype="f4")[None]
+    source = ops.parameter([400, 4])
+    graph = ow.Graph([source], ops.rank_boxes(source, scores, 5, 0.5, 0.0)[:1])
+    model = lower(graph)
+    expected = [ow.evaluate(graph, each)[0].tolist() for each in boxes]
+    assert [max(each[0]) > 300 for each in expected] == [False, True]
+    assert [model(each)[0].tolist() for each in boxes] == expected
+    assert jax.vmap(model)(boxes)[0].tolist() == expected

@@ -61,7 +61,7 @@ def suppress(
         play: Play = functools.partial(contest.play_soft, sigma, floor)
     else:
         play = functools.partial(contest.play_hard, eta)
-    return among_the_best(k, corners, scores, eligible, most, candidates, play)
+    return among_the_best(k, corners, scores, eligible, most, candidates, play, in_order=sigma <= 0)
 
 
 def among_the_best(
@@ -72,14 +72,18 @@ def among_the_best(
     most: int,
     candidates: int | None,
     play: Play,
+    in_order: bool = False,
 ) -> Survivors:
-    """`play` on the best `candidates` of each row's `eligible` boxes, and on few others."""
+    """`play` on the best `candidates` of each row's `eligible` boxes, and on few others.
+
+    `in_order` says that `play` takes boxes by their first scores, so the best may fill all places.
+    """
     xp, total = k.xp, scores.shape[-1]
     count = total if candidates is None else min(total, candidates)
     places = min(most, count)
     scores = xp.where(eligible, scores, -math.inf)
 
-    def among(count: int) -> list[Array]:
+    def among(count: int, scores: Array = scores) -> list[Array]:
         rounds = min(places, count)
         if rounds == 0:
             nothing = xp.full((*scores.shape[:-1], places), 0, dtype=scores.dtype, device=k.device)
@@ -98,13 +102,17 @@ def among_the_best(
     if 0 in scores.shape:
         return Survivors(*among(0))
     # As a rule few boxes are eligible, and the rest need not be carried through every round.
-    needed = xp.max(count_true(k, scores > -math.inf))
+    needed = count_true(k, scores > -math.inf)
     if k.is_known(needed):
-        return Survivors(*among(min(count, int(k.to_host(needed)))))
-    if count < _MANY:
+        return Survivors(*among(min(count, int(k.to_host(xp.max(needed))))))
+    if count < _MANY or places == 0:
         return Survivors(*among(count))
     shortlist = min(count // 4, _MANY)
-    return Survivors(*k.branch(needed <= shortlist, lambda: among(shortlist), lambda: among(count)))
+    early = Survivors(*among(shortlist))
+    is_settled = xp.all((needed <= shortlist) | (early.found[..., -1] & in_order))
+    # A batched branch runs both of its sides, so the long contest is also left with nothing to do.
+    rest = xp.where(is_settled, -math.inf, scores)
+    return Survivors(*k.branch(is_settled, lambda: list(early), lambda: among(count, rest)))
 
 
 class _Contest(NamedTuple):
@@ -134,7 +142,7 @@ class _Contest(NamedTuple):
 
         nobody = xp.broadcast_to(xp.full_like(places, -1), (*scores.shape[:-1], rounds))
         falling = [threshold, xp.zeros_like(scores)] if eta < 1 else []
-        start = [places[0] == 0, places[0], k.stop_gradient(scores), *falling, nobody]
+        start = [xp.any(scores > -math.inf), places[0], k.stop_gradient(scores), *falling, nobody]
         winners = k.repeat_while(step, start)[-1]
         index = k.clip(winners, 0, None)
         return Survivors(index, xp.where(winners < 0, -math.inf, pick(k, scores, index)))
