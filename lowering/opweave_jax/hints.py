@@ -31,6 +31,8 @@ def apart(x: Array) -> Array:
 @_hint
 def stored(x: Array) -> Array:
     """`x`, computed once. XLA repeats cheap work for each reader, but never a division."""
+    if x.dtype == jnp.bool_:
+        return x
     return lax.div(x, lax.select(_always(x), lax.full_like(x, 1), lax.full_like(x, 2)))
 
 

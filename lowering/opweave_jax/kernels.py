@@ -16,7 +16,7 @@ from opweave_jax.hints import stored
 from opweave_jax.integers import Ranges
 from opweave_jax.library import JaxLibrary
 from opweave_jax.products import matmul
-from opweave_jax.symbols import is_symbolic
+from opweave_jax.symbols import is_symbolic, nominal
 
 
 class JaxKernels(JaxLibrary):
@@ -62,10 +62,28 @@ class JaxKernels(JaxLibrary):
             return sums
         return super().convolve(x, filters, window)
 
+    def tile(self, x: Array, counts: tuple[int, ...]) -> Array:
+        *outer, last = counts
+        if isinstance(last, int) and last <= 16:
+            # XLA copies whole rows, where it would work out each element's place by a division.
+            x, last = lax.concatenate([x] * last, x.ndim - 1), 1
+        return jnp.tile(x, (*outer, last))
+
+    def take(self, x: Array, index: Array, axis: int) -> Array:
+        # By default JAX would test each index again, for each element.
+        picked = jnp.take(x, index, axis, mode="clip")
+        # XLA gathers with the picked axis first, and may store that before it transposes.
+        return stored(picked) if math.prod(map(nominal, x.shape[:axis])) > 1 else picked
+
     def scatter(self, data: Array, rows: Array, updates: Array, combine: Combine | None) -> Array:
         if combine == "multiply":
             # JAX has no derivative for a product at repeated indices.
             return super().scatter(data, rows, updates, combine)
+        if combine is None and 8 * nominal(rows.shape[0]) > nominal(data.shape[0]):
+            # So many rows are better chosen in one parallel pass than copied and overwritten.
+            order = jnp.arange(rows.shape[0], dtype=np.int32)
+            sources = jnp.full(data.shape[0], -1, np.int32).at[rows].set(order, mode="drop")
+            return jnp.where(sources[:, None] < 0, data, self.take(updates, sources, 0))
         if combine is None:
             return data.at[rows].set(updates, mode="drop", unique_indices=True)
         method = {"add": "add", "minimum": "min", "maximum": "max"}[combine]
@@ -78,7 +96,7 @@ class JaxKernels(JaxLibrary):
             return self.as_index(super().top_k(x, count))
         if count == 1:
             # XLA vectorizes two plain reductions, but not an argmax.
-            x = x if x.dtype == np.bool_ else stored(x)
+            x = stored(x)
             is_best = (x == x.max(-1, keepdims=True)) | (x != x)
             places = lax.broadcasted_iota(np.int32, x.shape, x.ndim - 1)
             return jnp.where(is_best, places, np.int32(2**31 - 1)).min(-1, keepdims=True)

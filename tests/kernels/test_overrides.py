@@ -75,6 +75,18 @@ class TestOnEachLibrary:
         rows = rng.integers(0, 6, 9) if combine else np.minimum(rng.permutation(9), 5)
         assert_agrees(kernels, "scatter", reals(rng, 5, 2), rows, reals(rng, 9, 2), combine)
 
+    def test_scatter_of_few_rows(self, kernels):
+        rng = np.random.default_rng(0)
+        assert_agrees(
+            kernels, "scatter", reals(rng, 30, 2), np.array([7, 30]), reals(rng, 2, 2), None
+        )
+
+    @pytest.mark.parametrize(
+        "call", [["tile", (2, 3)], ["tile", (1, 20)], ["take", np.array([2, 0, 2]), 1]]
+    )
+    def test_moving(self, kernels, call):
+        assert_agrees(kernels, call[0], reals(np.random.default_rng(0), 2, 3), *call[1:])
+
     @pytest.mark.parametrize("count", [0, 1, 3])
     @few
     @given(rng=generators)

@@ -82,6 +82,14 @@ class Kernels(Library):
                 x = functools.reduce(getattr(xp, combine), taps)
         return x
 
+    def tile(self, x: Array, counts: tuple[int, ...]) -> Array:
+        """Repeat `x` a positive number of times along each of its one or more axes."""
+        return self.xp.tile(x, counts)
+
+    def take(self, x: Array, index: Array, axis: int) -> Array:
+        """The slices along `axis` at a vector of indices, which all lie in `0..size-1`."""
+        return self.xp.take(x, index, axis=axis)
+
     def scatter(self, data: Array, rows: Array, updates: Array, combine: Combine | None) -> Array:
         """Combine `updates[i]` into `data[rows[i]]`, for matrices `data` and `updates`.
 

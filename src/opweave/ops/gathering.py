@@ -160,7 +160,7 @@ def _take(k: Kernels, data: Array, index: Array, axis: int, batch: int) -> Array
     result_shape = (*shape[:axis], *index.shape[batch:], *shape[axis + 1 :])
     if batch == 0:
         flat = xp.reshape(index, (math.prod(index.shape),))
-        return xp.reshape(xp.take(data, flat, axis=axis), result_shape)
+        return xp.reshape(k.take(data, flat, axis), result_shape)
     # Number the slices through all batches and all the axes before `axis`.
     batches, between = math.prod(shape[:batch]), math.prod(shape[batch:axis])
     starts = np.arange(batches * between).reshape(batches, between, 1) * shape[axis]

@@ -32,7 +32,7 @@ class Tile(MovesData):
         if math.prod(shape) == 0:
             return k.xp.zeros(shape, dtype=data.dtype, device=k.device)
         aligned = k.xp.reshape(data, tuple(size for _, size in axes))
-        return k.xp.tile(aligned, tuple(count for count, _ in axes)) if axes else data
+        return k.tile(aligned, tuple(count for count, _ in axes)) if axes else data
 
 
 def _aligned(repeats: Sequence[Dim], shape: Sequence[Dim]) -> list[tuple[Any, Any]]:
