@@ -145,7 +145,8 @@ class Broadcasting(Elementwise):
         if self.auto_broadcast in ("numpy", "pdpd"):
             if any(shape.rank is None for shape in shapes):
                 return Shape(None)
-            return shapes[0] if len(set(shapes)) == 1 else broadcast_shapes(*shapes)
+            distinct = dict.fromkeys(filter(len, shapes))  # most operands are scalars, or alike
+            return broadcast_shapes(*distinct) if distinct else shapes[0]
         merged: Shape | None = shapes[0]
         for shape in shapes[1:]:
             merged = None if merged is None else merged.merge(shape)

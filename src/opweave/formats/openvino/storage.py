@@ -133,11 +133,15 @@ class WeightsFile:
 
     @functools.cached_property
     def bytes(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self._memory, np.uint8)
+
+    @functools.cached_property
+    def _memory(self) -> Any:
         if not self.path.is_file():
             raise FormatError(f"its contents are in {self.path}, which is missing")
         if not lies_beside(self.path, self._xml):
             raise FormatError(f"{self.path} is a link to a file outside the model's folder")
-        return np.frombuffer(mapped(self.path) if self.path.stat().st_size else b"", np.uint8)
+        return mapped(self.path) if self.path.stat().st_size else b""
 
     def contents(self, blob: Blob) -> NDArray[Any] | Deferred:
         """A view of the file if there can be one, and otherwise the means to get a copy."""
@@ -150,7 +154,7 @@ class WeightsFile:
                 f"which is too short: it has {self.bytes.size}"
             )
         if encoding.bits >= 8:
-            view = np.ndarray(shape, encoding.dtype, self.bytes, offset)
+            view = np.ndarray(shape, encoding.dtype, self._memory, offset)
             if offset % view.itemsize == 0:
                 return view
             if view.size <= SMALL:  # inference will ask for it at once
