@@ -4,12 +4,13 @@ import argparse
 import importlib
 from pathlib import Path
 
-SUITES = ["startup", "loading", "forward", "quantized", "networks", "indexing", "ops", "graphs"]
+ON_FILES = ["loading", "first_calls", "forward", "quantized"]
+SUITES = ["startup", *ON_FILES, "networks", "indexing", "ops", "graphs"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
 parser.add_argument(
-    "--models", nargs="+", type=Path, help="your own files, for loading, forward or quantized"
+    "--models", nargs="+", type=Path, help=f"your own files, for {', '.join(ON_FILES)}"
 )
 parser.add_argument("--batch", type=int, default=1, help="the size given to an open first axis")
 
@@ -21,7 +22,7 @@ if __name__ == "__main__":
         module = importlib.import_module(f"benchmarks.{suite}")
         if suite == "forward":
             module.main(arguments.models, arguments.batch)
-        elif suite in ("loading", "quantized"):
+        elif suite in ON_FILES:
             module.main(arguments.models)
         else:
             module.main()

@@ -23,6 +23,7 @@ GROUPS = {
         "tflite/mediapipe_face_detection_full_sparse.tflite",
         "tflite/mediapipe_hair_segmentation_custom.tflite",
     ],
+    "Circle models, beside LiteRT": ["circle/onevscode_test_onnx.circle"],
     "OpenVINO IR models, beside OpenVINO": [
         "openvino/face_detection_adas_0001_fp16.xml",
         "openvino/face_detection_retail_0005_fp32.xml",

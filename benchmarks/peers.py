@@ -11,8 +11,13 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 def litert(path, inputs, resolver="AUTO"):
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+    from tests.formats.circle.maker import as_tflite
+
+    content = as_tflite(path.read_bytes()) if path.suffix == ".circle" else path.read_bytes()
     interpreter = Interpreter(
-        str(path), num_threads=CORES, experimental_op_resolver_type=OpResolverType[resolver]
+        model_content=content,
+        num_threads=CORES,
+        experimental_op_resolver_type=OpResolverType[resolver],
     )
     sources = [detail["index"] for detail in interpreter.get_input_details()]
     results = [detail["index"] for detail in interpreter.get_output_details()]
@@ -51,5 +56,5 @@ def onnxruntime(model, inputs):
 
 
 def native(path):
-    """The runtime that a file was made for."""
-    return {".tflite": litert, ".xml": openvino, ".onnx": onnxruntime}[path.suffix]
+    """The runtime that a file was made for. LiteRT stands in for Circle's."""
+    return {".xml": openvino, ".onnx": onnxruntime}.get(path.suffix, litert)

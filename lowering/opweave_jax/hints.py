@@ -13,6 +13,9 @@ from jax.interpreters import ad, mlir
 from opweave import Array
 from opweave_jax.markers import marker
 
+# Not 64-bit types, since a hint is lowered after their scope has closed.
+_DIVISIBLE = {"float32", "int8", "int16", "int32", "uint8", "uint16", "uint32"}
+
 
 def _hint(on_cpu: Callable[[Array], Array]) -> Callable[[Array], Array]:
     """A primitive whose derivatives have the hint too."""
@@ -31,7 +34,7 @@ def apart(x: Array) -> Array:
 @_hint
 def stored(x: Array) -> Array:
     """`x`, computed once. XLA repeats cheap work for each reader, but never a division."""
-    if x.dtype == jnp.bool_:
+    if x.dtype.name not in _DIVISIBLE:
         return x
     return lax.div(x, lax.select(_always(x), lax.full_like(x, 1), lax.full_like(x, 2)))
 

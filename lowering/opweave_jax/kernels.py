@@ -95,11 +95,7 @@ class JaxKernels(JaxLibrary):
             # top_k is lowered outside the 64-bit scope under a caller's jit; a sort is safe.
             return self.as_index(super().top_k(x, count))
         if count == 1:
-            # XLA vectorizes two plain reductions, but not an argmax.
-            x = stored(x)
-            is_best = (x == x.max(-1, keepdims=True)) | (x != x)
-            places = lax.broadcasted_iota(np.int32, x.shape, x.ndim - 1)
-            return jnp.where(is_best, places, np.int32(2**31 - 1)).min(-1, keepdims=True)
+            return _first_largest(stored(x))
         # top_k would rank 0.0 above -0.0.
         return lax.top_k(jnp.where(x == 0, self.like(0, x), x), count)[1]
 
@@ -117,3 +113,11 @@ class JaxKernels(JaxLibrary):
 
     def straight_through(self, value: Array, surrogate: Array) -> Array:
         return derivatives.straight_through(value, surrogate)
+
+
+def _first_largest(x: Array) -> Array:
+    """`argmax` along the last axis as two plain reductions, which XLA vectorizes."""
+    last, places = np.int32(2**31 - 1), lax.broadcasted_iota(np.int32, x.shape, x.ndim - 1)
+    ranks = jnp.where(x == x.max(-1, keepdims=True), places, last)
+    # XLA's maximum may pass over a NaN, so the sign bit ranks those first.
+    return jnp.where(x != x, places | ~last, ranks).min(-1, keepdims=True) & last

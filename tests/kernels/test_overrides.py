@@ -93,6 +93,12 @@ class TestOnEachLibrary:
     def test_top_k_with_ties(self, kernels, count, rng):
         assert_agrees(kernels, "top_k", reals(rng, 3, 6).round(), count)
 
+    @pytest.mark.parametrize("size", [9, 50_000])
+    def test_the_first_nan_is_the_largest(self, kernels, size):
+        x = reals(np.random.default_rng(0), 3, size)
+        x[0, [5, 7]], x[1, -1], x[:, 2] = np.nan, np.nan, np.inf
+        assert run(kernels(), "top_k", x, 1).ravel().tolist() == [5, size - 1, 2]
+
     @pytest.mark.parametrize("axis", [0, -1])
     def test_softmax(self, kernels, axis):
         x = np.float32([[0, 1, -np.inf], [500, 501, 3], [-np.inf] * 3])

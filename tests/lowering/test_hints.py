@@ -12,10 +12,18 @@ from opweave_jax.hints import after, apart, stored
 
 
 @pytest.mark.parametrize("hint", [apart, stored, lambda x: after(x, x)])
-@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_every_bit_of_a_value_is_kept(hint, dtype):
-    x = np.array([np.nan, -np.inf, -0.0, 1 / 3, 6e4], jax.numpy.dtype(dtype))
+    x = np.array([np.nan, -np.inf, -0.0, 1 / 3, 1e-40, 3e38], jax.numpy.dtype(dtype))
     assert np.asarray(jax.jit(hint)(x)).tobytes() == x.tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64", "i64", "i8", "bf16", "boolean"])
+def test_a_value_of_any_type_can_be_stored_under_a_caller_s_jit(dtype):
+    x = ops.parameter([2, 3])
+    picked = ops.gather(ops.convert(x, dtype), [2, 0], 1)
+    model = lower(ow.Graph([x], [ops.convert(picked, "f32")]))
+    assert jax.jit(model)(np.eye(2, 3, dtype="f4"))[0].tolist() == [[0, 1], [0, 0]]
 
 
 def test_a_gradient_keeps_little_but_the_activations():
