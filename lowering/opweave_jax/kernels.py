@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -61,6 +62,16 @@ class JaxKernels(JaxLibrary):
         if self.ranges and (sums := self.ranges.convolve(x, merged, form)) is not None:
             return sums
         return super().convolve(x, filters, window)
+
+    def extreme(
+        self, end: Literal["min", "max"], x: Array, axis: int | tuple[int, ...], keepdims: bool
+    ) -> Array:
+        found = super().extreme(end, x, axis, keepdims)
+        if not jnp.issubdtype(x.dtype, jnp.floating):
+            return found
+        # In jax 0.10, a large reduction on a CPU passes over NaN. A sum does not.
+        nans = jnp.where(x != x, lax.stop_gradient(x), 0).sum(axis, keepdims=keepdims)
+        return jnp.where(nans != nans, nans, found)
 
     def tile(self, x: Array, counts: tuple[int, ...]) -> Array:
         *outer, last = counts

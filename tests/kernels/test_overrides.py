@@ -99,6 +99,12 @@ class TestOnEachLibrary:
         x[0, [5, 7]], x[1, -1], x[:, 2] = np.nan, np.nan, np.inf
         assert run(kernels(), "top_k", x, 1).ravel().tolist() == [5, size - 1, 2]
 
+    @pytest.mark.parametrize("end", ["min", "max"])
+    def test_a_long_reduction_keeps_a_nan(self, kernels, end):
+        x = reals(np.random.default_rng(0), 2, 50_000)
+        x[0, 5] = np.nan
+        assert_agrees(kernels, "extreme", end, x, 1, False)
+
     @pytest.mark.parametrize("axis", [0, -1])
     def test_softmax(self, kernels, axis):
         x = np.float32([[0, 1, -np.inf], [500, 501, 3], [-np.inf] * 3])

@@ -75,12 +75,19 @@ class Kernels(Library):
         # One axis at a time: the cost is the sum of the window's sides, not their product.
         for axis, size in enumerate(window.shape, start=1):
             if size == x.shape[axis]:
-                x = (xp.sum if combine == "add" else xp.max)(x, axis=axis, keepdims=True)
+                whole = xp.sum if combine == "add" else functools.partial(self.extreme, "max")
+                x = whole(x, axis=axis, keepdims=True)
             else:
                 before = [slice(None)] * axis
                 taps = [x[(*before, tap, ...)] for tap in window.taps_along(axis, x.shape[axis])]
                 x = functools.reduce(getattr(xp, combine), taps)
         return x
+
+    def extreme(
+        self, end: Literal["min", "max"], x: Array, axis: int | tuple[int, ...], keepdims: bool
+    ) -> Array:
+        """The least or the greatest along axes that are not empty. NaN if there is one."""
+        return getattr(self.xp, end)(x, axis=axis, keepdims=keepdims)
 
     def tile(self, x: Array, counts: tuple[int, ...]) -> Array:
         """Repeat `x` a positive number of times along each of its one or more axes."""

@@ -175,7 +175,7 @@ class ReduceMax(Extreme):
     end = 0
 
     def reduce(self, k: Kernels, data: Array, axes: tuple[int, ...]) -> Array:
-        return k.xp.max(self._padded(k, data, axes), axis=axes, keepdims=self.keep_dims)
+        return k.extreme("max", self._padded(k, data, axes), axes, self.keep_dims)
 
 
 @register("ReduceMin", 1)
@@ -189,7 +189,7 @@ class ReduceMin(Extreme):
     end = 1
 
     def reduce(self, k: Kernels, data: Array, axes: tuple[int, ...]) -> Array:
-        return k.xp.min(self._padded(k, data, axes), axis=axes, keepdims=self.keep_dims)
+        return k.extreme("min", self._padded(k, data, axes), axes, self.keep_dims)
 
 
 @register("ReduceLogicalAnd", 1)
