@@ -111,6 +111,8 @@ class Resize(Interpolate11):
         self, shape: Sequence[int], targets: Static, axes: Static, region: Static
     ) -> list[_Places]:
         """For each axis that changes."""
+        if not all(map(math.isfinite, region)):
+            raise ValidationError(f"region must be finite, but is {list(region)}")
         places = []
         for i, (axis, count, scale) in enumerate(self._changes(shape, targets, axes)):
             size, (start, end) = shape[axis], region[i :: len(axes)] or (0, 1)

@@ -79,6 +79,16 @@ def test_a_damaged_file_loads_or_raises_one_of_our_errors(tmp_path):
     assert refused > 200
 
 
+@pytest.mark.parametrize("end", [np.nan, np.inf])
+def test_a_region_to_resize_must_be_finite(tmp_path, end):
+    text = """g (float[4] x) => (float[2] y) {
+        y = Resize<coordinate_transformation_mode = "tf_crop_and_resize">(x, region, "", sizes)
+    }"""
+    graph = ow.load(saved(tmp_path, text, region=np.float32([0, end]), sizes=[2]))
+    with pytest.raises(ow.EvaluationError, match="region must be finite"):
+        ow.evaluate(graph, normal(4))
+
+
 def with_external_weight(folder, **entries):
     model = parsed(SCALED)
     tensor = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[4])
