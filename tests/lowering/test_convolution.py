@@ -85,6 +85,11 @@ def test_wide_3x3_windows_in_tiles_of_each_side(batch, sizes, padding, frozen):
     assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 32, 36, batch))
 
 
+def test_a_3x3_window_whose_filters_far_outweigh_its_tiles():
+    form = Form(Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), (7, 7), 1, "exact", frozen=True)
+    assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 32, 256, 1))
+
+
 def test_fast_products_are_in_bfloat16_on_a_cpu_that_has_it(monkeypatch):
     monkeypatch.setattr("opweave_jax.products._cpu_has_bfloat16", lambda: True)
     form = Form(Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), (9, 8), 1, "fast", frozen=True)

@@ -17,6 +17,7 @@ from opweave import Array
 from opweave_jax.convolution.form import Form
 from opweave_jax.hints import apart
 from opweave_jax.products import matmul
+from opweave_jax.symbols import nominal
 
 # By the side of a tile. Infinity is a point too. These round less than whole numbers do.
 _POINTS: dict[int, list[float]] = {2: [0, 1, -1], 4: [0, 0.625, -0.625, 1.5, -1.5]}
@@ -56,7 +57,12 @@ class Winograd:
     def _convolved(self, data: Array, filters: Array) -> Array:
         """`filters` are `[points, inputs, outputs]`."""
         side, (rows, columns), channels = self.side, self.tiles, filters.shape[-1]
-        points = matmul(self._evaluated(data), filters, self.form.precision)
+        points, precision = self._evaluated(data), self.form.precision
+        if 16 * nominal(points.shape[1]) <= channels:
+            # The filters far outweigh the data, and a left operand is read straight through.
+            points = apart(matmul(apart(filters.mT), apart(points.mT), precision)).mT
+        else:
+            points = matmul(points, filters, precision)
         tiles = points.reshape(side + 2, side + 2, -1)
         for _ in range(2):
             tiles = _combined(self._powers(side).T, jnp.unstack(tiles, axis=1))
