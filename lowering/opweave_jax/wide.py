@@ -24,9 +24,18 @@ def with_wide_types(function: Callable[..., Any], graph: Graph) -> Callable[...,
     supplied = (node.outputs[0] for node in nodes if isinstance(node.op, Supplied))
     if any(value.dtype == dtypes.f64 for node in nodes for value in node.outputs):
         return _scoped(_with_scoped_derivatives(function))
-    if any(value.dtype.itemsize == 8 for value in (*graph.inputs, *supplied)):
+    if any(value.dtype.itemsize == 8 for value in supplied):
         return _scoped(function)
-    return function
+    if not any(value.dtype.itemsize == 8 for value in graph.inputs):
+        return function
+    scoped = _scoped(function)
+
+    def call(supplies: Any, arrays: Sequence[Array]) -> Any:
+        # JAX's own arrays mostly come in 32 bits, and entering the scope is slow.
+        is_wide = any(array.dtype.itemsize == 8 for array in arrays)
+        return (scoped if is_wide else function)(supplies, arrays)
+
+    return call
 
 
 def _scoped(function: Callable[..., Any]) -> Callable[..., Any]:
