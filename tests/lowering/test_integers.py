@@ -16,6 +16,11 @@ PRODUCTS = {
         (4, 5, 3, 2),
         lambda x, w: ops.convolution(x, w, [2, 1], [1, 0], [1, 2]),
     ),
+    "large window": (
+        (1, 2, 15, 9),
+        (3, 2, 6, 5),
+        lambda x, w: ops.convolution(x, w, [2, 1], [1, 0], [1, 2], [1, 2]),
+    ),
     "slight": (
         (1, 3, 5, 5),
         (8, 3, 3, 3),

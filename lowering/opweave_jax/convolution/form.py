@@ -1,5 +1,6 @@
 """What is fixed about a convolution, and XLA's own way to compute it."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -47,7 +48,15 @@ class Form(NamedTuple):
 
     def patches(self, data: Array) -> Array:
         """A matrix with a row for each position of the window."""
-        return lax.collapse(jnp.concatenate(self.taps(data), -1), 0, -1)
+        if math.prod(self.window.shape) <= 25:
+            return lax.collapse(jnp.concatenate(self.taps(data), -1), 0, -1)
+        # Each slice is compiled apart. Axis by axis, they are the sum of the sides in number.
+        data = self.padded(data)
+        for axis in range(len(self.sizes), 0, -1):
+            taps = self.window.taps_along(axis, data.shape[axis])
+            parts = [lax.slice_in_dim(data, tap.start, tap.stop, tap.step, axis) for tap in taps]
+            data = jnp.concatenate(parts, -1)
+        return lax.collapse(data, 0, -1)
 
     def taps(self, data: Array) -> list[Array]:
         """For each element of the window, the part of the padded data that it visits."""
