@@ -89,6 +89,13 @@ def test_a_region_to_resize_must_be_finite(tmp_path, end):
         ow.evaluate(graph, normal(4))
 
 
+@pytest.mark.parametrize("node", ["RNN(x, scalar, scalar)", "DFT(scalar)"])
+def test_a_scalar_is_refused_where_its_last_axis_is_needed(tmp_path, node):
+    text = f"g (float[1,1,1] x, float scalar) => (float[] y) {{ y = {node} }}"
+    with pytest.raises(ow.FormatError, match=node[:3]):
+        ow.load(saved(tmp_path, text))
+
+
 def with_external_weight(folder, **entries):
     model = parsed(SCALED)
     tensor = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[4])

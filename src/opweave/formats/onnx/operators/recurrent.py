@@ -41,6 +41,7 @@ class _Recurrence:
         output_sequence: int = 0,
     ) -> None:
         self.directions = chosen("direction", direction.lower(), _DIRECTIONS)
+        r.type.expect("R", rank=3)
         self._batch_first = layout != 0
         self.x, self.w, self.r = self._swapped(x), w, r
         self.size = r.shape.static[-1] if hidden_size is None else hidden_size
