@@ -275,3 +275,10 @@ def test_a_damaged_file_loads_or_raises_one_of_our_errors(tmp_path):
         except ow.Error:
             refused += 1
     assert refused > 50
+
+
+def test_an_index_vector_cannot_lie_on_a_negative_axis(tmp_path):
+    options = table("StablehloGatherOptions", sliceSizes=[1], startIndexMap=[0], indexVectorDim=-1)
+    maker, _ = single("STABLEHLO_GATHER", [np.ones(3, "f4"), np.array(1, "i4")], options)
+    with pytest.raises(ow.FormatError, match=r"index_vector_dim must lie in 0\.\.0"):
+        ow.load(maker.save(tmp_path))

@@ -127,6 +127,8 @@ def _corners(
     indices.type.expect("the indices", "integer")
     rank, sizes = indices.type.ndim, [size_of(x, axis) for axis in range(x.type.ndim)]
     addressed = normalize_axes(addressed, len(sizes))
+    if not 0 <= vector_axis <= rank:
+        raise ValidationError(f"index_vector_dim must lie in 0..{rank}, but is {vector_axis}")
     if vector_axis == rank:
         indices = ops.unsqueeze(indices, [-1])
     elif vector_axis != rank - 1:
