@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from opweave.kernels import Kernels, NumPyKernels, Window
+from opweave.ops.positions import first_greatest
 from opweave_jax.kernels import JaxKernels
 
 LIBRARIES = {"numpy": NumPyKernels, "jax": JaxKernels}
@@ -98,6 +99,8 @@ class TestOnEachLibrary:
         x = reals(np.random.default_rng(0), 3, size)
         x[0, [5, 7]], x[1, -1], x[:, 2] = np.nan, np.nan, np.inf
         assert run(kernels(), "top_k", x, 1).ravel().tolist() == [5, size - 1, 2]
+        with (k := kernels()).scope():
+            assert first_greatest(k, k.place(x)).ravel().tolist() == [5, size - 1, 2]
 
     @pytest.mark.parametrize("end", ["min", "max"])
     def test_a_long_reduction_keeps_a_nan(self, kernels, end):

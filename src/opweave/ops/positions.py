@@ -70,7 +70,7 @@ def best_first(k: Kernels, scores: Array, ties: Array) -> Array:
 def first_greatest(k: Kernels, x: Array) -> Array:
     """Where the greatest of the last axis first occurs, or else NaN does. The axis is kept."""
     x = k.stop_gradient(x)
-    greatest = (x == k.xp.max(x, axis=-1, keepdims=True)) | k.xp.isnan(x)
+    greatest = (x == k.extreme("max", x, -1, keepdims=True)) | k.xp.isnan(x)
     return k.as_index(k.top_k(k.cast(greatest, np.int8), 1))
 
 
