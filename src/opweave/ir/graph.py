@@ -328,10 +328,11 @@ def _topological_order(inputs: Sequence[Value], roots: Sequence[Value]) -> tuple
     stack = [value.node for value in reversed(roots)]
     while stack:
         node = stack[-1]
-        if waiting := [value.node for value in reversed(node.inputs) if value.node not in done]:
-            stack += waiting
-            continue
-        if isinstance(node.op, Parameter) and node not in done:
+        if node.inputs:
+            if waiting := [v.node for v in reversed(node.inputs) if v.node not in done]:
+                stack += waiting
+                continue
+        elif isinstance(node.op, Parameter) and node not in done:
             raise ValidationError(f"the outputs depend on {node}, which is not among the inputs")
         done[stack.pop()] = None
     return tuple(done)

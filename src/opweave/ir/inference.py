@@ -75,12 +75,12 @@ def _is_cheap(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType
     """
     # The work is at most in proportion to the product of the op's integer attributes.
     settings = [n for v in op.attributes.values() for n in (v if type(v) is tuple else (v,))]
-    reach = math.prod(abs(n) or 1 for n in settings if type(n) is int)
-    empty = [each for each in (*inputs, *outputs) if each.shape.size == 0]
-    if any(each.ndim > 2 or max(each.shape.static) > SMALL for each in empty):
-        return False
-    if any(each.ndim > 1 for each in empty):  # nor does anything then bound a block or a repeat
-        reach *= math.prod(abs(n) or 1 for each in inputs for n in each.numbers)
+    reach = math.prod([abs(n) or 1 for n in settings if type(n) is int])
+    if empty := [each for each in (*inputs, *outputs) if 0 in each.shape]:
+        if any(each.ndim > 2 or max(each.shape.static) > SMALL for each in empty):
+            return False
+        if any(each.ndim > 1 for each in empty):  # nor does anything bound a block or a repeat
+            reach *= math.prod(abs(n) or 1 for each in inputs for n in each.numbers)
     return reach <= _MOST_REACH
 
 

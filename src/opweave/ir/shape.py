@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn, cast
+from typing import Any, ClassVar, NoReturn, cast
 
 from opweave.errors import NotKnownError, ValidationError
 from opweave.ir import dims
@@ -22,6 +22,9 @@ class Shape(tuple[Dim, ...]):
 
     __slots__ = ()
 
+    is_static: ClassVar[bool] = True
+    """Whether every size is a plain integer. Inference asks so often that the class tells."""
+
     def __new__(cls, sizes: Iterable[Any] | None = ()) -> "Shape":
         if sizes is None:
             return UNRANKED
@@ -30,17 +33,17 @@ class Shape(tuple[Dim, ...]):
                 return sizes
             if isinstance(sizes, str) or not isinstance(sizes, Iterable):
                 raise ValidationError(f"a shape is a sequence of dimensions, but found {sizes!r}")
-        return tuple.__new__(
-            cls, [n if type(n) is int and n >= 0 else dims.as_dim(n) for n in sizes]
-        )
+            sizes = tuple(sizes)
+        for size in sizes:
+            if type(size) is not int or size < 0:
+                sizes = [n if type(n) is int and n >= 0 else dims.as_dim(n) for n in sizes]
+                is_dynamic = dims.Dimension in map(type, sizes)
+                return tuple.__new__(_Dynamic if is_dynamic else Shape, sizes)
+        return tuple.__new__(Shape, sizes)
 
     @property
     def rank(self) -> int | None:
         return len(self)
-
-    @property
-    def is_static(self) -> bool:
-        return dims.Dimension not in map(type, self)
 
     @property
     def static(self) -> tuple[int, ...]:
@@ -69,7 +72,7 @@ class Shape(tuple[Dim, ...]):
         return None if None in merged else Shape(merged)
 
     def __eq__(self, other: object) -> bool:
-        if type(self) is type(other) is Shape:
+        if type(self) is type(other):
             return tuple.__eq__(self, other)
         if not isinstance(other, tuple | list):
             return NotImplemented
@@ -88,16 +91,18 @@ class Shape(tuple[Dim, ...]):
         return f"[{','.join(map(str, self))}]"
 
 
-class _Unranked(Shape):
+class _Dynamic(Shape):
+    __slots__ = ()
+
+    is_static = False
+
+
+class _Unranked(_Dynamic):
     __slots__ = ()
 
     @property
     def rank(self) -> None:
         return None
-
-    @property
-    def is_static(self) -> bool:
-        return False
 
     @property
     def size(self) -> Dim:

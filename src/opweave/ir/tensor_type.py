@@ -39,7 +39,7 @@ class TensorType:
         self, dtype: DType, shape: Iterable[Any] | None, contents: NDArray[Any] | None = None
     ) -> None:
         self.dtype = dtype if isinstance(dtype, np.dtype) else dtypes.as_dtype(dtype)
-        self.shape = shape if type(shape) is Shape else Shape(shape)
+        self.shape = shape if isinstance(shape, Shape) else Shape(shape)
         self.contents = contents
 
     @staticmethod
