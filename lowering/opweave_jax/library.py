@@ -14,8 +14,11 @@ from numpy.typing import DTypeLike, NDArray
 from opweave import Array, EvaluationError, Kernels
 from opweave.kernels.types import Branch, Step
 from opweave_jax.checks import Checks, enforce
+from opweave_jax.constants import embedded
 from opweave_jax.derivatives import forward_only
 from opweave_jax.products import Precision
+
+_ALWAYS_EMBEDDED_BYTES = 1024
 
 
 class NeedsDataError(EvaluationError):
@@ -77,6 +80,8 @@ class JaxLibrary(Kernels):
         return np.dtype(dtype)
 
     def from_host(self, array: NDArray[Any]) -> Array:
+        if self.frozen and array.nbytes > _ALWAYS_EMBEDDED_BYTES and array.itemsize < 8:
+            return embedded(array)
         return jnp.asarray(array, dtype=array.dtype)
 
     def reinterpret(self, x: Array, dtype: DTypeLike) -> Array:

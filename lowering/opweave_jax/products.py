@@ -34,4 +34,10 @@ def matmul(a: Array, b: Array, precision: Precision) -> Array:
     total: Any = np.int32 if a.dtype == np.int8 else a.dtype
     if a.dtype == np.float32 and in_bfloat16(precision):
         a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
-    return jnp.matmul(a, b, precision=as_lax(precision), preferred_element_type=total)
+    product = functools.partial(jnp.matmul, preferred_element_type=total)
+    as_asked = functools.partial(product, precision=as_lax(precision))
+    if a.dtype == np.float32 and (b.ndim == 1 or 1 in (a.shape[-2], b.shape[-1])):
+        # A CPU's default is float32 too, and there "highest" sums a vector's terms one by one.
+        on_cpu = functools.partial(product, precision=lax.Precision.DEFAULT)
+        return lax.platform_dependent(a, b, cpu=on_cpu, default=as_asked)
+    return as_asked(a, b)

@@ -1,6 +1,7 @@
 """A lowered model is an ordinary JAX function."""
 
 import concurrent.futures
+import re
 
 import jax
 import jax.numpy as jnp
@@ -116,9 +117,19 @@ def test_it_can_be_called_from_several_threads():
 
 
 @pytest.mark.parametrize(("precision", "highest"), [("exact", True), ("fast", False)])
-def test_products_are_in_full_precision_unless_told_otherwise(precision, highest):
-    text = jax.jit(lower(GRAPH, precision=precision)).lower(X).as_text()
-    assert ("HIGHEST" in text) == highest
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_products_are_in_full_precision_unless_told_otherwise(precision, highest, platform):
+    traced = jax.jit(lower(GRAPH, precision=precision)).trace(X)
+    lines = traced.lower(lowering_platforms=(platform,)).as_text().splitlines()
+    products = [line for line in lines if "dot_general" in line or ".convolution" in line]
+    assert ["HIGHEST" in line for line in products] == [highest] * 3
+
+
+def test_xla_sees_frozen_weights_as_constants():
+    x = ops.parameter([8, 64])
+    model = lower(ow.Graph([x], [x @ weight("w", 64, 64)]))
+    text = jax.jit(model).lower(np.ones((8, 64), np.float32)).compile().as_text()
+    assert re.search(r"f32\[64,64\]\S* constant\(", text)
 
 
 def lookup():
