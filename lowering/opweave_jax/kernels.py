@@ -51,6 +51,14 @@ class JaxKernels(JaxLibrary):
             return jnp.sum(a[..., None] * b[..., None, :, :], axis=-2)
         return matmul(a, b, self.precision).astype(a.dtype)
 
+    def linear(self, x: Array, weights: Array) -> Array:
+        is_one_row = math.prod(map(nominal, x.shape[:-1])) == 1
+        if is_one_row and x.dtype == np.float32 and weights.ndim == 2:
+            # With the row on the left, XLA would transpose the weights on each call.
+            product = matmul(weights, x.reshape(x.shape[-1]), self.precision)
+            return product.reshape(*x.shape[:-1], len(weights))
+        return super().linear(x, weights)
+
     def convolve(self, x: Array, filters: Array, window: Window) -> Array:
         *sides, groups, outputs = filters.shape
         form = Form(window, x.shape[1:-1], groups, self.precision, self.frozen)

@@ -44,6 +44,10 @@ class Kernels(Library):
         """`a @ b`, for operands of rank 2 or more."""
         return a @ b
 
+    def linear(self, x: Array, weights: Array) -> Array:
+        """`x @ weights.mT`, for weights that are stored with a row for each output."""
+        return self.matmul(x, weights.mT)
+
     def convolve(self, x: Array, filters: Array, window: Window) -> Array:
         """Correlate `[batch, *spatial, groups * inputs]` with `[*window, inputs, groups, outputs]`.
 

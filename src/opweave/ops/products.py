@@ -36,8 +36,10 @@ class MatMul(Op):
 
     def compute(self, k: Kernels, a: Array, b: Array) -> Array:
         left = a[None, :] if a.ndim == 1 else a.mT if self.transpose_a else a
-        right = b[:, None] if b.ndim == 1 else b.mT if self.transpose_b else b
-        product = k.matmul(left, right)
+        if self.transpose_b and b.ndim > 1:
+            product = k.linear(left, b)
+        else:
+            product = k.matmul(left, b[:, None] if b.ndim == 1 else b)
         if a.ndim == 1:
             product = product[..., 0, :]
         return product[..., 0] if b.ndim == 1 else product

@@ -33,7 +33,7 @@ class Recurrent(Op):
     def step(
         self, k: Kernels, fed: Array, states: Sequence[Array], r: Array, *more: Any
     ) -> list[Array]:
-        """The next states, given `fed = x @ W.T + B`, the transpose `r` of `R`, and `B`."""
+        """The next states, given `fed = x @ W.T + B`, `R` and `B`."""
         raise NotImplementedError
 
     @property
@@ -59,7 +59,7 @@ class Recurrent(Op):
         return [x[..., start : start + size] for start in range(0, x.shape[-1], size)]
 
     def _fed(self, k: Kernels, x: Array, w: Array, b: Array | None) -> Array:
-        fed = k.matmul(x, w.mT)
+        fed = k.linear(x, w)
         return fed if b is None else fed + b[: self.gates * self.hidden_size]
 
     def _solve(self, inputs: Sequence[TensorType], layouts: dict[str, list[Any]]) -> dict[str, Dim]:
@@ -106,7 +106,7 @@ class Cell(Recurrent):
     def _once(
         self, k: Kernels, x: Array, states: list[Array], w: Array, r: Array, *more: Any
     ) -> Any:
-        return self.step(k, self._fed(k, x, w, more[0]), states, r.mT, *more)
+        return self.step(k, self._fed(k, x, w, more[0]), states, r, *more)
 
 
 class OverTime(Recurrent):
@@ -166,7 +166,7 @@ class OverTime(Recurrent):
 
         def advance(states: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
             fed, is_live = row
-            stepped = self.step(k, fed, states, r.mT, b)
+            stepped = self.step(k, fed, states, r, b)
             kept = [xp.where(is_live, new, old) for new, old in zip(stepped, states, strict=True)]
             return kept, [xp.where(is_live, stepped[0], 0.0)]
 
@@ -186,7 +186,7 @@ class LSTM(Recurrent):
         self, k: Kernels, fed: Array, states: Sequence[Array], r: Array, *more: Any
     ) -> list[Array]:
         hidden, cell = states
-        forget, admit, new, emit = self.per_gate(fed + k.matmul(hidden, r))
+        forget, admit, new, emit = self.per_gate(fed + k.linear(hidden, r))
         admitted = self.activate(k, 0, admit) * self.activate(k, 1, new)
         cell = self.activate(k, 0, forget) * cell + admitted
         return [self.activate(k, 0, emit) * self.activate(k, 2, cell, clipped=False), cell]
@@ -211,13 +211,13 @@ class GRU(Recurrent):
         self, k: Kernels, fed: Array, states: Sequence[Array], r: Array, *more: Any
     ) -> list[Array]:
         (hidden,), b, split = states, more[0], 2 * self.hidden_size
-        gated = self.activate(k, 0, fed[..., :split] + k.matmul(hidden, r[:, :split]))
+        gated = self.activate(k, 0, fed[..., :split] + k.linear(hidden, r[:split, :]))
         update, reset = self.per_gate(gated)
         if self.linear_before_reset:
-            recalled = k.matmul(hidden, r[:, split:])
+            recalled = k.linear(hidden, r[split:, :])
             recalled = reset * (recalled if b is None else recalled + self.per_gate(b)[3])
         else:
-            recalled = k.matmul(reset * hidden, r[:, split:])
+            recalled = k.linear(reset * hidden, r[split:, :])
         return [(1 - update) * self.activate(k, 1, fed[..., split:] + recalled) + update * hidden]
 
 
@@ -228,7 +228,7 @@ class RNN(Recurrent):
     def step(
         self, k: Kernels, fed: Array, states: Sequence[Array], r: Array, *more: Any
     ) -> list[Array]:
-        return [self.activate(k, 0, fed + k.matmul(states[0], r))]
+        return [self.activate(k, 0, fed + k.linear(states[0], r))]
 
 
 _HIDDEN = "X=x, initial_hidden_state=hidden"
@@ -289,7 +289,7 @@ class LSTMCell0(LSTMCell4):
         b: Array | None = None,
         p: Array | None = None,
     ) -> Any:
-        sums = self.per_gate(self._fed(k, x, w, b) + k.matmul(hidden, r.mT))
+        sums = self.per_gate(self._fed(k, x, w, b) + k.linear(hidden, r))
         gate = dict(zip(self.weights_format, sums, strict=True))
         peep = {} if p is None else dict(zip("iof", self.per_gate(p), strict=True))
 
