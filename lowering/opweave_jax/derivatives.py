@@ -14,7 +14,7 @@ from jax.interpreters import ad
 from opweave import Array, UnsupportedError
 from opweave_jax.hints import apart, stored
 from opweave_jax.markers import marker
-from opweave_jax.products import Precision, matmul
+from opweave_jax.products import Precision, in_bfloat16, matmul
 from opweave_jax.symbols import nominal
 
 
@@ -59,11 +59,13 @@ def product(a: Array, b: Array, precision: Precision) -> Array:
 @functools.partial(product.defjvp, symbolic_zeros=True)
 def _product_jvp(precision: Precision, primals: Any, tangents: Any) -> tuple[Array, Array]:
     (a, b), (of_a, of_b), terms = primals, tangents, []
+    # A backward pass transposes operands, which a CPU does slowly in bfloat16.
+    of_terms = "exact" if in_bfloat16(precision) else precision
     if not isinstance(of_a, SymbolicZero):
-        terms.append(matmul(of_a, b, precision))
+        terms.append(matmul(of_a, b, of_terms))
     if not isinstance(of_b, SymbolicZero):
         is_tall = math.prod(map(nominal, a.shape[:-1])) >= 512
-        terms.append(matmul(a, apart(of_b.mT).mT if is_tall else of_b, precision))
+        terms.append(matmul(a, apart(of_b.mT).mT if is_tall else of_b, of_terms))
     return product(a, b, precision), functools.reduce(lax.add, terms)
 
 

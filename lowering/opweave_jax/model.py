@@ -184,7 +184,9 @@ class _Function:
 
     def __init__(self, graph: Graph, precision: Precision) -> None:
         self.pure = stateless(graph)
-        self._program = functools.cache(lambda part: Specializer(*prepare(part), precision))
+        self._program = functools.cache(
+            lambda part: Specializer(*prepare(part, precision), precision)
+        )
 
     def __call__(
         self, params: Supplies, inputs: tuple[Any, ...], state: Mapping[str, Array] | None

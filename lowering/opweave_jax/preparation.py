@@ -2,25 +2,31 @@
 
 from collections.abc import Sequence
 
-from opweave import Array, Graph, Node, Value, optimize
-from opweave.ir import Constant, dims
+import jax.numpy as jnp
+
+from opweave import Array, Graph, Node, Value, ops, optimize
+from opweave.ir import Constant, dims, dtypes
+from opweave.ops.products import MatMul
 from opweave.ops.sizing import DataSized, Padded
 from opweave.passes.folding import fold_constants
 from opweave.passes.layout import to_channels_last
 from opweave.passes.shadows import without_surrogates
 from opweave.passes.weights import supply, with_bodies
 from opweave_jax.integers import with_byte_products
+from opweave_jax.products import Precision, in_bfloat16
 
 # Larger constants can be arguments, so that programs share one copy. Smaller ones would cost more
 # to pass than they save.
 _MAX_EMBEDDED_BYTES = 1 << 18
 
 
-def prepare(graph: Graph) -> tuple[Graph, dict[str, Array]]:
+def prepare(graph: Graph, precision: Precision) -> tuple[Graph, dict[str, Array]]:
     """The graph as it is best traced, and the arrays to supply it with."""
     graph = optimize(without_surrogates(graph))
     graph = fold_constants(to_channels_last(graph.map_bodies(to_channels_last)))
     graph = with_byte_products(graph)
+    if in_bfloat16(precision):
+        graph = graph.map_bodies(lambda body: body.rebuild(_round_weights)).rebuild(_round_weights)
     large = [
         node.outputs[0]
         for part in with_bodies(graph)
@@ -29,6 +35,18 @@ def prepare(graph: Graph) -> tuple[Graph, dict[str, Array]]:
     ]
     keys = {value: f"constant#{i}" for i, value in enumerate(large)}
     return supply(graph, keys), {key: value.constant for value, key in keys.items()}
+
+
+def _round_weights(node: Node, inputs: tuple[Value, ...]) -> Sequence[Value] | None:
+    """Stores a product's weights as it will read them. XLA cancels the way to float32 and back."""
+    op = node.op
+    if not isinstance(op, MatMul) or not isinstance(inputs[1].node.op, Constant):
+        return None
+    if inputs[1].dtype != dtypes.f32 or inputs[1].type.ndim != 2:
+        return None
+    weights = inputs[1].constant.T if op.transpose_b else inputs[1].constant
+    widened = ops.convert(ops.constant(weights.astype(jnp.bfloat16, order="C")), dtypes.f32)
+    return node.clone((inputs[0], widened), op.replace(transpose_b=False)).outputs
 
 
 def _is_large(value: Value) -> bool:

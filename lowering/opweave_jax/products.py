@@ -1,6 +1,7 @@
 """Matrix products at a stated precision."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -29,10 +30,18 @@ def _cpu_has_bfloat16() -> bool:
     return jax.default_backend() == "cpu" and features.exists() and "bf16" in features.read_text()
 
 
+def rearranged(rearrange: Callable[[Array], Array], x: Array, precision: Precision) -> Array:
+    """`rearrange(x)` for a product, which takes half the copying if `x` can be rounded first."""
+    if not in_bfloat16(precision):
+        return rearrange(x)
+    # As integers, because XLA would widen bfloat16 again to move it.
+    return rearrange(x.astype(jnp.bfloat16).view(np.uint16)).view(jnp.bfloat16)
+
+
 def matmul(a: Array, b: Array, precision: Precision) -> Array:
     """Bytes are summed in 32 bits."""
-    total: Any = np.int32 if a.dtype == np.int8 else a.dtype
-    if a.dtype == np.float32 and in_bfloat16(precision):
+    total: Any = np.int32 if b.dtype == np.int8 else b.dtype
+    if total == np.float32 and in_bfloat16(precision):
         a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
     product = functools.partial(jnp.matmul, preferred_element_type=total)
     as_asked = functools.partial(product, precision=as_lax(precision))

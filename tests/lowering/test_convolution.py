@@ -85,14 +85,17 @@ def test_wide_3x3_windows_in_tiles_of_each_side(batch, sizes, padding, frozen):
     assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 32, 36, batch))
 
 
-def test_a_3x3_window_whose_filters_far_outweigh_its_tiles():
+@pytest.mark.parametrize("inputs", [32, 33])
+def test_few_tiles_whether_or_not_their_channels_can_be_halved(inputs):
     form = Form(Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), (7, 7), 1, "exact", frozen=True)
-    assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 32, 256, 1))
+    assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, inputs, 256, 1))
 
 
-def test_fast_products_are_in_bfloat16_on_a_cpu_that_has_it(monkeypatch):
+@pytest.mark.parametrize("stride", [1, 2])
+def test_fast_results_are_from_bfloat16_on_a_cpu_that_has_it(monkeypatch, stride):
     monkeypatch.setattr("opweave_jax.products._cpu_has_bfloat16", lambda: True)
-    form = Form(Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), (9, 8), 1, "fast", frozen=True)
+    window = Window((3, 3), (stride, stride), (1, 1), ((1, 1), (1, 1)))
+    form = Form(window, (19, 18), 1, "fast", frozen=True)
     x, w = operands(np.random.default_rng(0), form, 32, 32)
-    rounded = (each.astype(jax.numpy.bfloat16).astype(np.float32) for each in (x, w))
-    assert_allclose(convolve(x, w, form), Native(form).result(*rounded), atol=1e-3)
+    expected = Native(form).result(x, w)
+    assert 1e-3 < np.linalg.norm(convolve(x, w, form) - expected) / np.linalg.norm(expected) < 2**-7

@@ -125,6 +125,17 @@ def test_products_are_in_full_precision_unless_told_otherwise(precision, highest
     assert ["HIGHEST" in line for line in products] == [highest] * 3
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_fast_weights_are_stored_in_bfloat16_on_a_cpu_that_has_it(monkeypatch, transposed):
+    monkeypatch.setattr("opweave_jax.products._cpu_has_bfloat16", lambda: True)
+    x, w = ops.parameter([3, 300]), weight("w", 300, 300)
+    model = lower(ow.Graph([x], [ops.matmul(x, w, transpose_b=transposed)]), precision="fast")
+    rows = RNG.normal(size=(3, 300)).astype(np.float32)
+    a, b = (each.astype(jnp.bfloat16).astype(float) for each in (rows, w.constant))
+    assert_allclose(model(rows)[0], a @ (b.T if transposed else b), atol=1e-4)
+    assert_allclose(model.params["w"], w.constant, 0)
+
+
 def test_xla_sees_frozen_weights_as_constants():
     x = ops.parameter([8, 64])
     model = lower(ow.Graph([x], [x @ weight("w", 64, 64)]))

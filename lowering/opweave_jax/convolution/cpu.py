@@ -15,7 +15,7 @@ from opweave_jax.convolution.form import Form, Native
 from opweave_jax.convolution.shifted import are_slight, by_channels, weighted_sum
 from opweave_jax.convolution.winograd import Winograd
 from opweave_jax.hints import after, apart
-from opweave_jax.products import in_bfloat16, matmul
+from opweave_jax.products import in_bfloat16, matmul, rearranged
 from opweave_jax.symbols import nominal
 
 # The methods here spell out each element of the window, so a large one would compile slowly.
@@ -87,7 +87,8 @@ class Dense(ByPhases):
             return self._by_output_taps(data, filters)
         if taps > 1 and not self._suits_patches(data, outputs):
             return super().result(data, filters)
-        product = matmul(form.patches(data), lax.collapse(filters, 0, -1), form.precision)
+        patches = rearranged(form.patches, data, form.precision)
+        product = matmul(patches, lax.collapse(filters, 0, -1), form.precision)
         return product.reshape(form.result_shape(data, filters))
 
     def data(self, filters: Array, result: Array) -> Array:
@@ -113,9 +114,11 @@ class Dense(ByPhases):
     def _winograd(self, data: Array, outputs: int, least_tiles: int) -> Winograd | None:
         """It needs enough tiles to pay for its filters, which grow with the side of a tile."""
         plain = self.form.window[:3] == ((3, 3), (1, 1), (1, 1))
-        if not plain or min(data.shape[-1], outputs) < 32 or in_bfloat16(self.form.precision):
+        if not plain or min(data.shape[-1], outputs) < 32:
             return None
-        for side, least in (4, max(least_tiles, 32)), (2, least_tiles):
+        choices = [(4, max(least_tiles, 32)), (2, least_tiles)]
+        # The larger tile magnifies rounding errors too much for bfloat16.
+        for side, least in choices[1:] if in_bfloat16(self.form.precision) else choices:
             winograd = Winograd(self.form, side)
             if nominal(data.shape[0]) * math.prod(winograd.tiles) >= least:
                 return winograd
@@ -125,9 +128,9 @@ class Dense(ByPhases):
         """They must stay in the cache. XLA's convolution is as good for middling channels."""
         inputs, taps = int(data.shape[-1]), math.prod(self.form.window.shape)
         size = nominal(data.shape[0]) * math.prod(self.form.positions) * taps * inputs
-        if in_bfloat16(self.form.precision):
-            return inputs >= 16  # XLA has no fast convolution in that type
-        return size <= 2**21 and (inputs >= 64 or (inputs * taps < 72 and outputs <= 16))
+        if in_bfloat16(self.form.precision) and inputs >= 16:
+            return size <= 2**23  # XLA has no fast convolution in that type
+        return size <= 2**21 and (inputs >= 64 or (inputs * taps <= 75 and outputs <= 32))
 
     def _by_output_taps(self, data: Array, filters: Array) -> Array:
         """Multiply first and shift afterwards, which moves less if there are few outputs."""

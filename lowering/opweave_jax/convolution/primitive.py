@@ -43,6 +43,9 @@ def _natively(a: Array, b: Array, *, form: Form, wanted: Part) -> Array:
 def _on_cpu(a: Array, b: Array, *, form: Form, wanted: Part) -> Array:
     filters = {"data": a.shape, "filters": form.filters_shape(a, b), "result": b.shape}[wanted]
     batch = b.shape[0] if wanted == "data" else a.shape[0]
+    if wanted != "result" or not form.frozen:
+        # Rounding and transposing on each call would cost more than bfloat16 saves.
+        form = form._replace(precision="exact")
     method = method_for_cpu(form, batch, filters[-2], filters[-1] // form.groups)
     return getattr(method, wanted)(a, b)
 

@@ -8,6 +8,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from opweave import Array
 from opweave_jax.convolution.form import Form
 from opweave_jax.hints import apart
-from opweave_jax.products import matmul
+from opweave_jax.products import Precision, in_bfloat16, matmul
 from opweave_jax.symbols import nominal
 
 # By the side of a tile. Infinity is a point too. These round less than whole numbers do.
@@ -57,12 +58,7 @@ class Winograd:
     def _convolved(self, data: Array, filters: Array) -> Array:
         """`filters` are `[points, inputs, outputs]`."""
         side, (rows, columns), channels = self.side, self.tiles, filters.shape[-1]
-        points, precision = self._evaluated(data), self.form.precision
-        if 16 * nominal(points.shape[1]) <= channels:
-            # The filters far outweigh the data, and a left operand is read straight through.
-            points = apart(matmul(apart(filters.mT), apart(points.mT), precision)).mT
-        else:
-            points = matmul(points, filters, precision)
+        points = _products(self._evaluated(data), filters, self.form.precision)
         tiles = points.reshape(side + 2, side + 2, -1)
         for _ in range(2):
             tiles = _combined(self._powers(side).T, jnp.unstack(tiles, axis=1))
@@ -92,6 +88,17 @@ class Winograd:
         """From `count` coefficients to the values at the points."""
         finite = np.vander(_POINTS[self.side], count, increasing=True)
         return np.vstack([finite, np.eye(count)[-1]])
+
+
+def _products(a: Array, b: Array, precision: Precision) -> Array:
+    """`a @ b` for two stacks of matrices."""
+    count, rows, terms = a.shape
+    is_small = nominal(rows) * b.shape[-1] <= 2**14
+    if jax.__version_info__ >= (0, 11) or not is_small or terms % 2 or in_bfloat16(precision):
+        return matmul(a, b, precision)
+    # Older XLA leaves small products to one thread, but shares out a sum of them.
+    halves = a.reshape(count, rows, 2, terms // 2).swapaxes(1, 2)
+    return matmul(halves, b.reshape(count, 2, terms // 2, -1), precision).sum(1)
 
 
 def _combined(matrix: NDArray[Any], parts: Sequence[Array]) -> Array:
