@@ -50,4 +50,4 @@ def after(x: Array, other: Array) -> Array:
 
 
 def _always(x: Array) -> Array:
-    return (x == x) | (x != x)
+    return (x | 1) != 0 if jnp.issubdtype(x.dtype, jnp.integer) else (x == x) | (x != x)

@@ -39,10 +39,11 @@ class Range(NamedTuple):
         """One or two signed bytes, the least first, and the number to add to what they spell."""
         if -128 <= self.low <= self.high < 128:
             return [x.astype(np.int8)], 0
+        if self.fits_a_byte:
+            return [(x - x.dtype.type(self.low + 128)).astype(np.int8)], self.low + 128
         above = x - x.dtype.type(self.low)
-        parts = [above] if self.fits_a_byte else [above & 255, above >> 8]
-        centre = sum(128 << 8 * i for i in range(len(parts)))
-        return [(part - 128).astype(np.int8) for part in parts], self.low + centre
+        parts = above & 255, above >> 8
+        return [(part - 128).astype(np.int8) for part in parts], self.low + 128 * 257
 
 
 class Ranges(NamedTuple):
@@ -90,7 +91,8 @@ class Ranges(NamedTuple):
     def _by_digits(self, product: Callable[[Array], Array], data: Array, weights: Array) -> Array:
         """`product(data)`, for a product with `weights [..., terms, outputs]` that takes bytes."""
         digits, offset = self.data.digits(data)
-        result = sum(product(digit).astype(data.dtype) << 8 * i for i, digit in enumerate(digits))
+        result, *upper = (product(digit).astype(data.dtype) for digit in digits)
+        result = sum((each << 8 for each in upper), result)
         return result + offset * weights.sum(-2, data.dtype, keepdims=True) if offset else result
 
     def _of_bytes(self, rows: Array, weights: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import jax.numpy as jnp
 
-from opweave import Array, Graph, Node, Value, ops, optimize
+from opweave import Array, Graph, Node, Value, collector, ops, optimize
 from opweave.ir import Constant, dims, dtypes
 from opweave.ops.products import MatMul
 from opweave.ops.sizing import DataSized, Padded
@@ -12,6 +12,7 @@ from opweave.passes.folding import fold_constants
 from opweave.passes.layout import to_channels_last
 from opweave.passes.shadows import without_surrogates
 from opweave.passes.weights import supply, with_bodies
+from opweave_jax.forks import with_stored_forks
 from opweave_jax.integers import with_byte_products
 from opweave_jax.products import Precision, in_bfloat16
 
@@ -20,11 +21,12 @@ from opweave_jax.products import Precision, in_bfloat16
 _MAX_EMBEDDED_BYTES = 1 << 18
 
 
+@collector.paused()
 def prepare(graph: Graph, precision: Precision) -> tuple[Graph, dict[str, Array]]:
     """The graph as it is best traced, and the arrays to supply it with."""
     graph = optimize(without_surrogates(graph))
     graph = fold_constants(to_channels_last(graph.map_bodies(to_channels_last)))
-    graph = with_byte_products(graph)
+    graph = with_stored_forks(with_byte_products(graph))
     if in_bfloat16(precision):
         graph = graph.map_bodies(lambda body: body.rebuild(_round_weights)).rebuild(_round_weights)
     large = [
@@ -40,11 +42,11 @@ def prepare(graph: Graph, precision: Precision) -> tuple[Graph, dict[str, Array]
 def _round_weights(node: Node, inputs: tuple[Value, ...]) -> Sequence[Value] | None:
     """Stores a product's weights as it will read them. XLA cancels the way to float32 and back."""
     op = node.op
-    if not isinstance(op, MatMul) or not isinstance(inputs[1].node.op, Constant):
+    if not isinstance(op, MatMul) or (weights := inputs[1].type.exact) is None:
         return None
-    if inputs[1].dtype != dtypes.f32 or inputs[1].type.ndim != 2:
+    if weights.dtype != dtypes.f32 or weights.ndim != 2:
         return None
-    weights = inputs[1].constant.T if op.transpose_b else inputs[1].constant
+    weights = weights.T if op.transpose_b else weights
     widened = ops.convert(ops.constant(weights.astype(jnp.bfloat16, order="C")), dtypes.f32)
     return node.clone((inputs[0], widened), op.replace(transpose_b=False)).outputs
 

@@ -8,7 +8,17 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
-from opweave import Array, EvaluationError, Graph, Node, Shape, TensorType, ValidationError, Value
+from opweave import (
+    Array,
+    EvaluationError,
+    Graph,
+    Node,
+    Shape,
+    TensorType,
+    ValidationError,
+    Value,
+    collector,
+)
 from opweave.ir import dtypes
 from opweave.kernels import HOST, NumPyKernels
 from opweave.runtime import Interpreter, proven_in_range
@@ -150,6 +160,7 @@ class _Compiled:
         self.rules: list[str] = []
         traced = self._traced(graph) if row is None else over_rows(self._traced(row))
 
+        @collector.paused()
         def model(supplies: Supplies, arrays: Sequence[Array]) -> Any:
             return with_automatic_sharding(traced, graph, supplies, arrays)
 

@@ -26,6 +26,19 @@ def test_a_value_of_any_type_can_be_stored_under_a_caller_s_jit(dtype):
     assert jax.jit(model)(np.eye(2, 3, dtype="f4"))[0].tolist() == [[0, 1], [0, 0]]
 
 
+def test_a_quantized_tensor_with_two_readers_is_computed_once():
+    y = x = ops.parameter([64, 64], np.int8)
+    outputs = []
+    for limit in range(100, 104):
+        y = ops.convert(ops.clamp(ops.convert(y, np.int32) * 3, -limit, limit), np.int8)
+        outputs.append(ops.transpose(y, [1, 0]))
+    graph, data = ow.Graph([x], outputs), np.arange(64 * 64).astype(np.int8).reshape(64, 64)
+    with jax.default_device(jax.devices("cpu")[0]):
+        compiled = jax.jit(lower(graph)).lower(data).compile()
+        np.testing.assert_array_equal(compiled(data), ow.evaluate(graph, data))
+    assert compiled.as_text().count(" multiply(") == 4
+
+
 def test_a_gradient_keeps_little_but_the_activations():
     rng, depth = np.random.default_rng(0), 8
     y = x = ops.parameter([1, 32, 64, 64])

@@ -86,6 +86,22 @@ def test_factors_approximate_their_functions_and_are_alike_everywhere(factor, po
         np.testing.assert_array_equal(found, first)
 
 
+@pytest.mark.parametrize("shift", [31, 32, 33, 40, 47, 61, 62])
+def test_rescaling_twice_is_exact_whether_or_not_the_factor_is_a_constant(shift):
+    rng, half = np.random.default_rng(shift), 1 << (shift - 31) >> 1
+    edges = np.add.outer([0, 2**15, 2**16, 2**30, 2**31 - 2**16, 2**31 - 2**15], [-1, 0, 1]).ravel()
+    data = np.r_[edges, -edges, 2**31 - 1, -(2**31), half, rng.integers(-(2**31), 2**31, 200)]
+    factors = np.r_[edges[1:], 2**31 - 1 - half, rng.integers(2**30, 2**31, 50)]
+    for multipliers in factors[factors < 2**31 - half], np.array([2**31 - 1]):
+        high = (data[:, None] * multipliers + 2**30) >> 31
+        expected = np.sign(high) * ((abs(high) + half) >> (shift - 31))
+        x, m = ops.parameter([None, 1], "i32"), ops.parameter([None], "i32")
+        graph = ow.Graph([x, m], [ops.rescale(x, each, shift) for each in (m, multipliers)])
+        inputs = data[:, None].astype(np.int32), multipliers.astype(np.int32)
+        for found in everywhere(graph, *inputs):
+            np.testing.assert_array_equal(found, [expected, expected])
+
+
 def test_the_high_product_of_any_two_integers_is_exact():
     edges = [-(2**31) + 1, 2**31 - 1, -(2**30), 2**30, -(2**16), 2**16 - 1, 2**15, -1, 0, 1]
     a = np.append(edges, np.random.default_rng(0).integers(-(2**31), 2**31, 300))

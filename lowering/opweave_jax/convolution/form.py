@@ -43,6 +43,8 @@ class Form(NamedTuple):
         return self._replace(window=window, sizes=self.padded_sizes)
 
     def padded(self, data: Array, fill: int = 0) -> Array:
+        if not any(map(any, self.window.padding)):
+            return data
         widths = [(before, after, 0) for before, after in self.window.widths]
         return lax.pad(data, np.array(fill, data.dtype), widths)
 

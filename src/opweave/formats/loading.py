@@ -1,7 +1,6 @@
 """`load`: from a path to a graph, by way of the reader for the file's format."""
 
 import contextlib
-import gc
 import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from opweave import limits
+from opweave import collector, limits
 from opweave.errors import Error, FormatError
 from opweave.ir import Graph
 
@@ -56,15 +55,8 @@ def load(
 @contextlib.contextmanager
 def reading(file_size: int) -> Iterator[None]:
     """What any reader runs inside. A file's floats may overflow, as they do in its own runtime."""
-    # A reader keeps nearly all that it makes, so the search for garbage would be wasted.
-    collects = gc.isenabled()
-    gc.disable()
-    try:
-        with limits.enforced(file_size), np.errstate(all="ignore"):
-            yield
-    finally:
-        if collects:
-            gc.enable()
+    with collector.paused(), limits.enforced(file_size), np.errstate(all="ignore"):
+        yield
 
 
 def format_of(path: Path) -> ModuleType:

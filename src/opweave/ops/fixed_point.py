@@ -78,13 +78,11 @@ class Rescale(Broadcasting):
         return data.with_shape(self.broadcast(data, multiplier, shift))
 
     def compute(self, k: Kernels, data: Array, multiplier: Indices, shift: Indices) -> Array:
-        # Most shifts are constants that need neither special case, and models have hundreds.
-        is_usual = isinstance(shift, np.ndarray) and ((shift >= 31) & (shift <= 62)).all()
+        if self.rounding == "twice" and _is_usual(multiplier, shift):
+            return _twice_by_constants(k, k.cast(k.place(data), np.int32), multiplier, shift)
         data, multiplier, shift = map(k.place, (data, multiplier, shift))
         if self.rounding == "twice":
             excess = k.cast(shift, np.int32) - 31
-            if is_usual:
-                return shift_right(k, high_product(k, data, multiplier), excess)
             high = high_product(k, k.cast(data, np.int32) << k.clip(-excess, 0, 31), multiplier)
             return k.xp.where(excess > 31, 0, shift_right(k, high, k.clip(excess, 0, 31)))
         shift = k.cast(shift, np.int64)
@@ -98,6 +96,27 @@ class Rescale(Broadcasting):
             factor = factor / k.cast(k.like(1, part) << part, np.float64)
         product = k.multiply(k.cast(data, np.float64), factor)
         return k.cast(half_away(k, product), np.int64)
+
+
+def _is_usual(multiplier: Indices, shift: Indices) -> bool:
+    """Whether a factor is a constant below one, with room to add half of the last place."""
+    if not (isinstance(multiplier, np.ndarray) and isinstance(shift, np.ndarray)):
+        return False
+    room = _INT32_MAX - 2.0 ** (np.clip(shift, 31, 62) - 32.0)
+    return bool(((shift >= 31) & (shift <= 62) & (multiplier >= 0) & (multiplier <= room)).all())
+
+
+def _twice_by_constants(k: Kernels, data: Array, multiplier: Array, shift: Array) -> Array:
+    """Half the steps of the general way, which every element of a quantized model goes through."""
+    multiplier, excess = multiplier.astype(np.int64), shift.astype(np.int64) - 31
+    # With a signed lower half, the middle terms span 32 bits. Less 2**30, they fit in int32.
+    upper = (multiplier + 2**15) >> 16
+    lower, nudge = multiplier - (upper << 16), 2**15 + (1 << excess >> 1)
+    constants = upper, 2 * upper, lower, nudge, nudge - (excess > 0), excess
+    upper, doubled, lower, nudge, negative_nudge, excess = (k.like(c, data) for c in constants)
+    high, low = data >> 16, data & 0xFFFF
+    middle = high * lower + low * upper + ((low * lower) >> 16) + (2**14 - 2**30)
+    return (high * doubled + (middle >> 15) + k.xp.where(data < 0, negative_nudge, nudge)) >> excess
 
 
 @register("FixedLog")
