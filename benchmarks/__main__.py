@@ -5,7 +5,7 @@ import importlib
 from pathlib import Path
 
 ON_FILES = ["loading", "first_calls", "forward", "quantized"]
-SUITES = ["startup", *ON_FILES, "networks", "indexing", "ops", "graphs"]
+SUITES = ["startup", *ON_FILES, "networks", "gpu", "indexing", "ops", "graphs"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")

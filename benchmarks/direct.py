@@ -31,10 +31,10 @@ class Direct(Interpreter):
         return super().apply(step, arrays, on_host)
 
 
-def translated(graph):
+def translated(graph, precision="exact"):
     @jax.jit
     def run(*inputs):
-        k = JaxKernels()
+        k = JaxKernels(precision=precision)
         with k.scope():
             typed = [x.astype(value.dtype) for x, value in zip(inputs, graph.inputs, strict=True)]
             return Direct(k).run(graph, typed)

@@ -3,8 +3,6 @@
 import logging
 import time
 
-import numpy as np
-
 from benchmarks import peers, zoo
 from benchmarks.timing import (
     check,
@@ -70,12 +68,7 @@ def gradient(name, batch):
         return torch.autograd.grad(loss, list(module.parameters()))
 
     first = seconds(lambda: jax.block_until_ready(ours(params, *inputs)))
-    # The file may lay weights out in its own way, so the whole gradient's norm is compared.
-    norms = [
-        [np.sqrt(sum(np.square(np.asarray(each), dtype=float).sum() for each in gradients))]
-        for gradients in (ours(params, *inputs).values(), theirs())
-    ]
-    check(f"{name}, gradient", *norms)
+    check(f"{name}, gradient", [zoo.norm(ours(params, *inputs).values())], [zoo.norm(theirs())])
     contestants = {"torch": theirs, "ours": lambda: jax.block_until_ready(ours(params, *inputs))}
     return {"first": first} | medians(contestants)
 

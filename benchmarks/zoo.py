@@ -20,6 +20,11 @@ def inputs_for(name, batch):
     return [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
 
 
+def norm(gradients):
+    """What can be compared, since a file may lay its weights out otherwise than the module does."""
+    return np.sqrt(sum(np.square(np.asarray(each), dtype=float).sum() for each in gradients))
+
+
 def onnx_file(name):
     if name == "MiniLM":
         from huggingface_hub import hf_hub_download

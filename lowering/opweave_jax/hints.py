@@ -27,7 +27,7 @@ def _hint(on_cpu: Callable[[Array], Array]) -> Callable[[Array], Array]:
 
 @_hint
 def apart(x: Array) -> Array:
-    """`x`, whose transpose XLA cannot fold into a product, where it would choose a slow one."""
+    """`x`, which XLA cannot simplify away, as when it folds a transpose into a slower product."""
     return lax.optimization_barrier(x)
 
 

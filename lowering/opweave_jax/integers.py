@@ -15,6 +15,7 @@ from opweave.ops.traits import Wrapper
 from opweave.ops.windows import ChannelsLast
 from opweave_jax.convolution.form import Form
 from opweave_jax.convolution.shifted import are_slight, by_channels, weighted_sum
+from opweave_jax.hints import apart
 from opweave_jax.products import matmul
 from opweave_jax.symbols import is_symbolic
 
@@ -83,7 +84,8 @@ class Ranges(NamedTuple):
         (zero,), _ = self.data.digits(x.dtype.type(0))
 
         def product(digit: Array) -> Array:
-            taps = form.unpadded.taps(form.padded(digit, zero))
+            # XLA would find the middle tap free of padding, and requantize it all over again.
+            taps = form.unpadded.taps(apart(form.padded(digit, zero)))
             return weighted_sum([tap.astype(x.dtype) for tap in taps], weights)
 
         return self._by_digits(product, x, weights)
