@@ -95,7 +95,12 @@ def test_a_layer_without_any_inputs_is_refused(kind, cause, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [("", "not well-formed"), ("<html/>", "root is <html>")]
+    ("content", "cause"),
+    [
+        ("", "not well-formed"),
+        ("<html/>", "root is <html>"),
+        ("<net><dim>1</dim>\n<dim>2</dim>\n</port>", "line 3"),
+    ],
 )
 def test_other_xml_is_refused(content, cause, tmp_path):
     (tmp_path / "page.xml").write_text(content)

@@ -54,6 +54,16 @@ def test_constants_that_share_their_bytes_are_split(params, tmp_path):
     assert_runs_alike(path)
 
 
+def test_a_file_that_is_written_again_keeps_the_sizes_at_its_ports(tmp_path):
+    x = ops.parameter([2])
+    a, b = ops.constant([1, 2], "f32", name="a"), ops.constant([3, 4], "f32", name="b")
+    path = saved(ow.Graph([x], [x * a + b]), tmp_path)
+    path.write_text(before := path.read_text().replace('offset="8"', 'offset="0"'))
+    ow.write_back(path, {"b": [5, 6]}, path)
+    assert path.read_text() != before
+    assert path.read_text().count("<dim>2</dim>") == before.count("<dim>2</dim>") > 0
+
+
 def test_a_weight_in_several_bodies_changes_in_all(tmp_path):
     x, a, w = ops.parameter([2]), ops.parameter([2]), ops.constant([2.0, 3.0], name="w")
     y = ops.if_op(True, [x * w], ow.Graph([a], [a + w]), ow.Graph([a], [a]))

@@ -5,6 +5,8 @@ each, which OpenVINO does not look at. Those layers are the nodes that had to be
 other terms, and those edges replace the ones that lead to the same ports.
 """
 
+import contextlib
+import re
 import zlib
 from collections.abc import Callable, Iterable
 from typing import NoReturn, TypeAlias
@@ -15,6 +17,8 @@ from opweave.errors import Error, FormatError, UnsupportedError
 from opweave.formats.openvino import markup
 
 ORIGINALS = "opweave"
+
+_SIZES = re.compile(rb"<dim>[^<]*</dim>(?:\s*<dim>[^<]*</dim>)*")
 
 
 Source: TypeAlias = tuple["Layer", int]
@@ -60,7 +64,10 @@ class Layer:
 
     def value_names(self) -> list[str | None]:
         """The first name at each output port, or None."""
-        return [names[0] if names else None for names in map(self.names, range(len(self.outputs)))]
+        return [
+            next(iter(self.names(i)), None) if "names" in port.attrib else None
+            for i, port in enumerate(self.outputs)
+        ]
 
     def __str__(self) -> str:
         return f"{self.type} layer {self.name!r} (id {self.id or 'missing'})".lstrip()
@@ -146,9 +153,9 @@ class Net:
                 self.sinks = [self._source(sink, "a sink") for sink in sinks]
 
 
-def open_document(content: bytes) -> tuple[Element, int]:
-    """The `net` element of a file, and its IR version."""
-    root = markup.parse(content)
+def open_document(content: bytes, whole: bool) -> tuple[Element, int]:
+    """The `net` element of a file, and its IR version. Only a `whole` one can be written again."""
+    root = markup.parse(content) if whole else _outline(content)
     if root.tag.lower() != "net":
         raise FormatError(f"not an OpenVINO IR file: its root is <{root.tag}>, not <net>")
     version = root.get("version", "").strip()
@@ -160,6 +167,17 @@ def open_document(content: bytes) -> tuple[Element, int]:
     if int(version) > 11:
         raise UnsupportedError(refusal)
     return root, int(version)
+
+
+def _outline(content: bytes) -> Element:
+    """Without the sizes at ports, which are half of a file, unless a constant has only those."""
+    # An error is left to the whole file, where its line number is right.
+    with contextlib.suppress(FormatError):
+        root = markup.parse(_SIZES.sub(b"", content), with_text=False)
+        blobs = (data for data in root.iter("data") if data.get("offset") and data.get("size"))
+        if all("shape" in data.attrib for data in blobs):
+            return root
+    return markup.parse(content)
 
 
 def fingerprint(net: Element) -> str:

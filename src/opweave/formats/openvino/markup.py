@@ -1,6 +1,5 @@
 """XML as such: parsing it safely, and keeping any text intact in it."""
 
-import contextlib
 import json
 import re
 from collections.abc import Iterable, Mapping, MutableMapping
@@ -16,27 +15,21 @@ _UNSPELLABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff
 _SEPARATOR = re.compile(r"(?<!\\),")
 
 
-class _RootReachedError(Exception):
-    pass
-
-
-def parse(content: bytes) -> Element:
+def parse(content: bytes, with_text: bool = True) -> Element:
     """The root element. Only a DOCTYPE can declare entities, so none is allowed."""
 
     def refuse(*_: object) -> NoReturn:
         raise FormatError("an IR file must not have a DOCTYPE")
 
-    def stop(*_: object) -> NoReturn:
-        raise _RootReachedError
-
-    prolog = expat.ParserCreate()
-    prolog.StartDoctypeDeclHandler, prolog.StartElementHandler = refuse, stop
+    parser, tree = expat.ParserCreate(), ElementTree.TreeBuilder()
+    parser.StartDoctypeDeclHandler, parser.buffer_text = refuse, True
+    parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
+    parser.CharacterDataHandler = tree.data if with_text else None
     try:
-        with contextlib.suppress(_RootReachedError):
-            prolog.Parse(content, True)
-        return ElementTree.fromstring(content)
-    except (expat.ExpatError, ElementTree.ParseError, LookupError, ValueError) as error:
+        parser.Parse(content, True)
+    except (expat.ExpatError, LookupError, ValueError) as error:
         raise FormatError(f"not well-formed XML: {error}") from None
+    return tree.close()
 
 
 def dump(root: Element, file: BinaryIO) -> None:

@@ -18,7 +18,7 @@ def write_back(source: Path, params: Mapping[str, Any], target: Path) -> None:
     """Weights are replaced where they lie. One that shares its bytes moves to the file's end."""
     weights_path = storage.weights_path_for_writing(target)
     with reading(source.stat().st_size):
-        reader = Reader(source, ReadOptions())
+        reader = Reader(source, ReadOptions(), whole=True)
         graph = reader.graph()
     contents = new_constants(graph, params)
     spans = [storage.Blob.of(layers[0]) for layers in reader.constants.values()]

@@ -42,9 +42,9 @@ def read(path: Path, options: ReadOptions) -> Graph:
 class Reader:
     """One reading of a file. Afterwards, `constants` has the layers behind each constant."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
+    def __init__(self, path: Path, options: ReadOptions, whole: bool = False) -> None:
         self.content = path.read_bytes()
-        self.root, version = open_document(self.content)
+        self.root, version = open_document(self.content, whole)
         self.weights = WeightsFile(path)
         self.constants: dict[Value, list[Layer]] = {}
         self._options = options
