@@ -14,7 +14,7 @@ from opweave.kernels import Window
 from opweave_jax.convolution.form import Form, Native
 from opweave_jax.convolution.shifted import are_slight, by_channels, weighted_sum
 from opweave_jax.convolution.winograd import Winograd
-from opweave_jax.hints import after, apart
+from opweave_jax.hints import after, apart, stored
 from opweave_jax.products import in_bfloat16, matmul, rearranged
 from opweave_jax.symbols import nominal
 
@@ -81,11 +81,10 @@ class Dense(ByPhases):
         if winograd := self._winograd(data, outputs, least_tiles=16 if form.frozen else 48):
             return winograd.result(data, filters)
         if are_slight(filters):
-            return by_channels(form, data, filters)
-        taps = math.prod(form.window.shape)
-        if taps > 1 and max(form.window.strides) == 1 and 3 * outputs <= inputs:
+            return by_channels(form, data, _laid_out(form, filters))
+        if self._narrows(inputs, outputs):
             return self._by_output_taps(data, filters)
-        if taps > 1 and not self._suits_patches(data, outputs):
+        if math.prod(form.window.shape) > 1 and not self._suits_patches(data, outputs):
             return super().result(data, filters)
         patches = rearranged(form.patches, data, form.precision)
         product = matmul(patches, lax.collapse(filters, 0, -1), form.precision)
@@ -102,6 +101,8 @@ class Dense(ByPhases):
             data = after(data, result)
         if winograd := self._winograd(data, result.shape[-1], least_tiles=96):
             return winograd.filters(data, result)
+        if self._narrows(data.shape[-1], result.shape[-1]):
+            return self._filters_by_output_taps(data, result)
         patches = self.form.patches(data).T
         if data.shape[-1] < 8:
             # So few channels are copied faster as planes.
@@ -132,8 +133,19 @@ class Dense(ByPhases):
             return size <= 2**23  # XLA has no fast convolution in that type
         return size <= 2**21 and (inputs >= 64 or (inputs * taps <= 75 and outputs <= 32))
 
+    def _narrows(self, inputs: int, outputs: int) -> bool:
+        """Whether it moves less to shift the outputs than the inputs."""
+        sides, strides = self.form.window[:2]
+        return math.prod(sides) > 1 and max(strides) == 1 and 3 * outputs <= inputs
+
+    def _filters_by_output_taps(self, data: Array, result: Array) -> Array:
+        patches = self.form.backward.patches(result)
+        product = matmul(lax.collapse(data, 0, -1).T, patches, self.form.precision)
+        turned = product.reshape(data.shape[-1], *self.form.window.shape, result.shape[-1])
+        return jnp.flip(jnp.moveaxis(turned, 0, -2), range(len(self.form.sizes)))
+
     def _by_output_taps(self, data: Array, filters: Array) -> Array:
-        """Multiply first and shift afterwards, which moves less if there are few outputs."""
+        """Multiply first and shift afterwards."""
         outputs, form = filters.shape[-1], self.form
         side_by_side = lax.collapse(jnp.moveaxis(filters, -2, 0), 1)
         products = matmul(lax.collapse(data, 0, -1), side_by_side, form.precision)
@@ -177,7 +189,7 @@ class Depthwise(ByPhases):
     """A sum of shifted slices, which is 20 times as fast as XLA's grouped convolution."""
 
     def result(self, data: Array, filters: Array) -> Array:
-        return weighted_sum(self._taps(data, filters.shape[-1]), filters)
+        return weighted_sum(self._taps(data, filters.shape[-1]), _laid_out(self.form, filters))
 
     def filters(self, data: Array, result: Array) -> Array:
         # XLA stores what it reduces, so most of the sum is spelled out, to stay in registers.
@@ -194,3 +206,8 @@ class Depthwise(ByPhases):
     def _taps(self, data: Array, channels: int) -> list[Array]:
         each = channels // self.form.groups
         return self.form.taps(data if each == 1 else jnp.repeat(data, each, -1))
+
+
+def _laid_out(form: Form, filters: Array) -> Array:
+    """XLA would read filters across the file's own layout, in the innermost loop."""
+    return filters if form.frozen else stored(filters)

@@ -42,6 +42,15 @@ class Form(NamedTuple):
         window = self.window._replace(padding=((0, 0),) * len(self.sizes))
         return self._replace(window=window, sizes=self.padded_sizes)
 
+    @property
+    def backward(self) -> "Form":
+        """From the result to the data, without strides, for filters turned by half a circle."""
+        ends = zip(self.window.extents, self.window.padding, strict=True)
+        padding = tuple(
+            (extent - 1 - before, extent - 1 - after) for extent, (before, after) in ends
+        )
+        return self._replace(window=self.window._replace(padding=padding), sizes=self.positions)
+
     def padded(self, data: Array, fill: int = 0) -> Array:
         if not any(map(any, self.window.padding)):
             return data

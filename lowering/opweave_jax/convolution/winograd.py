@@ -38,10 +38,7 @@ class Winograd:
         return self._convolved(data, self._as_stored(self._on_filters(), filters).mT)
 
     def data(self, filters: Array, result: Array) -> Array:
-        """The result's convolution with the filters turned by half a circle."""
-        padding = tuple((2 - before, 2 - after) for before, after in self.form.window.padding)
-        window = self.form.window._replace(padding=padding)
-        back = Winograd(self.form._replace(window=window, sizes=self.form.positions), self.side)
+        back = Winograd(self.form.backward, self.side)
         return back._convolved(result, self._as_stored(self._on_filters()[:, ::-1], filters))
 
     def filters(self, data: Array, result: Array) -> Array:
