@@ -30,6 +30,7 @@ from opweave_jax.keys import with_next_key
 from opweave_jax.library import NeedsDataError, is_traced
 from opweave_jax.products import Precision
 from opweave_jax.sharding import with_automatic_sharding
+from opweave_jax.streams import side_by_side
 from opweave_jax.stretches import Cut, cut
 from opweave_jax.symbols import SymbolicInterpreter, is_symbolic
 from opweave_jax.wide import with_wide_types
@@ -165,6 +166,8 @@ class _Compiled:
             return with_automatic_sharding(traced, graph, supplies, arrays)
 
         self.jitted = with_wide_types(jax.jit(model), graph)
+        if row is not None:
+            self.jitted = side_by_side(self.jitted, graph.inputs[0].shape.static[0])
 
     def _traced(self, graph: Graph) -> Function:
         proven = proven_in_range(graph)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import opweave as ow
 from opweave import ops
-from opweave_jax import batches, lower
+from opweave_jax import batches, lower, streams
 
 
 @pytest.fixture(autouse=True)
@@ -66,3 +66,22 @@ def test_a_large_vmap_is_a_loop_and_its_gradient_is_not():
     assert not loops(slopes, X[:, None])
     assert_allclose(jax.vmap(total)(X[:, None]), [total(x[None]) for x in X], 1e-5)
     assert_allclose(slopes(X[:, None]), [jax.grad(total)(x[None]) for x in X], 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize(("cores", "sizes"), [(1, [6]), (2, [3, 3]), (4, [2, 2, 2])])
+def test_a_direct_call_runs_equal_parts_side_by_side(monkeypatch, cores, sizes):
+    monkeypatch.setattr(streams, "_cores", lambda: cores)
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    seen = []
+
+    def function(supplies, arrays):
+        seen.append(len(arrays[0]))
+        return [arrays[0] * 2], jax.numpy.argmax(arrays[0] == X[-1, 0, 0, 1])
+
+    call = streams.side_by_side(function, len(X))
+    for _ in range(2):
+        (doubled,), broken = call({}, [X])
+        assert_allclose(doubled, X * 2)
+        assert broken > 0
+    jax.eval_shape(lambda: call({}, [X]))
+    assert seen == [*sizes, *sizes, len(X)]
