@@ -112,11 +112,12 @@ def _twice_by_constants(k: Kernels, data: Array, multiplier: Array, shift: Array
     # With a signed lower half, the middle terms span 32 bits. Less 2**30, they fit in int32.
     upper = (multiplier + 2**15) >> 16
     lower, nudge = multiplier - (upper << 16), 2**15 + (1 << excess >> 1)
-    constants = upper, 2 * upper, lower, nudge, nudge - (excess > 0), excess
-    upper, doubled, lower, nudge, negative_nudge, excess = (k.like(c, data) for c in constants)
+    constants = upper, 2 * upper, lower, nudge, -np.sign(excess), excess
+    upper, doubled, lower, nudge, if_shifted, excess = (k.like(c, data) for c in constants)
     high, low = data >> 16, data & 0xFFFF
     middle = high * lower + low * upper + ((low * lower) >> 16) + (2**14 - 2**30)
-    return (high * doubled + (middle >> 15) + k.xp.where(data < 0, negative_nudge, nudge)) >> excess
+    away_from_zero = (data >> 31) & if_shifted
+    return (high * doubled + (middle >> 15) + nudge + away_from_zero) >> excess
 
 
 @register("FixedLog")
