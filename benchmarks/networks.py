@@ -135,13 +135,14 @@ def print_forward(cases):
     print_table(
         "The other interfaces, in ms",
         [
-            *("network", "batch", "`apply`", "`vmap`", '`"fast"`', "its relative error"),
-            *("load and first call", "its peak MB"),
+            *("network", "batch", "`apply`", "`vmap`", '`"fast"`', "its speed-up"),
+            *("its relative error", "load and first call", "its peak MB"),
         ],
-        (
+        with_means(
             [
                 *(name, batch),
                 *(milliseconds(t[each]) for each in ("apply", "vmap", "fast")),
+                t["model"] / t["fast"],
                 *(f"{t['error']:.0e}", milliseconds(t["first"]), f"{t['memory']:.0f}"),
             ]
             for name, batch, t in timed
