@@ -56,7 +56,7 @@ class JaxKernels(JaxLibrary):
         if is_one_row and x.dtype == np.float32 and weights.ndim == 2:
             # With the row on the left, XLA would transpose the weights on each call.
             product = matmul(weights, x.reshape(x.shape[-1]), self.precision)
-            return product.reshape(*x.shape[:-1], len(weights))
+            return product.reshape(*x.shape[:-1], weights.shape[0])
         return super().linear(x, weights)
 
     def convolve(self, x: Array, filters: Array, window: Window) -> Array:

@@ -99,3 +99,17 @@ def test_fast_results_are_from_bfloat16_on_a_cpu_that_has_it(monkeypatch, stride
     x, w = operands(np.random.default_rng(0), form, 32, 32)
     expected = Native(form).result(x, w)
     assert 1e-3 < np.linalg.norm(convolve(x, w, form) - expected) / np.linalg.norm(expected) < 2**-7
+
+
+@pytest.mark.parametrize(
+    ("sides", "gaps", "padding"),
+    [
+        ((3, 2), (1, 3), ((4, 0), (1, 5))),
+        ((6, 5), (1, 1), ((2, 3), (0, 1))),
+        ((4,), (2,), ((0, 0),)),
+    ],
+)
+def test_a_narrowing_layer_without_strides(sides, gaps, padding):
+    window = Window(sides, (1,) * len(sides), gaps, padding)
+    form = Form(window, (9, 8)[: len(sides)], 1, "exact", frozen=False)
+    assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 12, 2))

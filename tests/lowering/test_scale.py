@@ -103,3 +103,12 @@ lower(network())(*examples(2))
     assert "cache_misses" in first
     assert "cache_hits" in second
     assert "cache_misses" not in second
+
+
+def test_one_row_meets_a_symbolic_number_of_others():
+    query, keys = ops.parameter([1, 4]), ops.parameter(["count", 4])
+    model = lower(ow.Graph([query, keys], [ops.matmul(query, keys, transpose_b=True)]))
+    rows = np.arange(12, dtype=np.float32).reshape(3, 4)
+    any_count = jax.ShapeDtypeStruct(export.symbolic_shape("count, 4"), np.float32)
+    saved = export.export(jax.jit(lambda *xs: model(*xs)[0]))(rows[:1], any_count)
+    assert saved.call(rows[:1], rows).tolist() == [[14, 38, 62]]
