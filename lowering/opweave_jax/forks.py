@@ -26,8 +26,9 @@ class Stored(Elementwise):
 def with_stored_forks(graph: Graph) -> Graph:
     def forks(value: Value) -> bool:
         readers = graph.consumers[value]
-        is_widening = len(readers) == 1 and readers[0].op.name in ("Convert", "Subtract")
-        return forks(readers[0].outputs[0]) if is_widening else len(readers) > 1
+        while len(readers) == 1 and readers[0].op.name in ("Convert", "Subtract"):
+            readers = graph.consumers[readers[0].outputs[0]]
+        return len(readers) > 1
 
     def visit(node: Node, inputs: tuple[Value, ...]) -> Sequence[Value] | None:
         if not isinstance(node.op, Convert) or inputs[0].dtype != dtypes.i32:
