@@ -38,7 +38,7 @@ def in_parts_when_mapped(function: Function, graph: Graph) -> Function:
 
     A derivative is taken of the plain function, since it keeps every row's values anyway.
     """
-    if not _may_split(graph) or (row_bytes := _largest_bytes(graph)) < _MIN_ROW_BYTES:
+    if not _may_split(graph) or (row_bytes := largest_bytes(graph)) < _MIN_ROW_BYTES:
         return function
     function = jax.jit(function, inline=True)  # so that it is traced once
     splitting = jax.custom_batching.custom_vmap(function)
@@ -65,7 +65,7 @@ def in_parts_when_mapped(function: Function, graph: Graph) -> Function:
 
 def one_row(graph: Graph, specialized: Graph) -> Graph | None:
     """The graph for a batch of one, if `specialized` is large and is just a `vmap` of that."""
-    if not _may_split(specialized) or _largest_bytes(specialized) <= _MAX_BYTES:
+    if not _may_split(specialized) or largest_bytes(specialized) <= _MAX_BYTES:
         return None
     counts = {value.shape[:1] for value in specialized.inputs}
     is_open = all(
@@ -102,12 +102,13 @@ def _may_split(graph: Graph) -> bool:
     return is_plain and bool(graph.inputs) and jax.device_count() == 1
 
 
-def _largest_bytes(graph: Graph) -> int:
+def largest_bytes(graph: Graph) -> int:
+    """Of the values that depend on the inputs."""
     varying = set(graph.inputs)
     for node in graph.nodes:
         if not varying.isdisjoint(node.inputs):
             varying.update(node.outputs)
-    return max(int(dims.lower(value.shape.size)) * value.dtype.itemsize for value in varying)
+    return max((int(dims.lower(v.shape.size)) * v.dtype.itemsize for v in varying), default=0)
 
 
 def _is_by_rows(graph: Graph) -> bool:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend.core import find_top_trace
 from numpy.typing import DTypeLike, NDArray
 
 from opweave import Array, EvaluationError, Kernels
@@ -27,6 +28,15 @@ class NeedsDataError(EvaluationError):
 
 def is_traced(x: object) -> bool:
     return isinstance(x, jax.core.Tracer)
+
+
+with jax.core.eval_context():
+    _NO_TRACE = find_top_trace(())
+
+
+def is_tracing() -> bool:
+    """Whether the caller is inside any of JAX's transformations, even with concrete arrays."""
+    return find_top_trace(()) is not _NO_TRACE
 
 
 class JaxLibrary(Kernels):

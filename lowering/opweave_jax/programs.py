@@ -33,6 +33,7 @@ from opweave_jax.sharding import with_automatic_sharding
 from opweave_jax.streams import side_by_side
 from opweave_jax.stretches import Cut, cut
 from opweave_jax.symbols import SymbolicInterpreter, is_symbolic
+from opweave_jax.tuning import tuned_jit
 from opweave_jax.wide import with_wide_types
 
 Supplies: TypeAlias = Mapping[str, Array]
@@ -165,7 +166,7 @@ class _Compiled:
         def model(supplies: Supplies, arrays: Sequence[Array]) -> Any:
             return with_automatic_sharding(traced, graph, supplies, arrays)
 
-        self.jitted = with_wide_types(jax.jit(model), graph)
+        self.jitted = with_wide_types(tuned_jit(model, graph), graph)
         if row is not None:
             self.jitted = side_by_side(self.jitted, graph.inputs[0].shape.static[0])
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from opweave import Array
 from opweave_jax.batches import Function
-from opweave_jax.library import is_traced
+from opweave_jax.library import is_tracing
 
 _MAX_STREAMS = 8  # each has working memory of its own
 
@@ -30,8 +30,8 @@ def side_by_side(function: Function, rows: int) -> Function:
 
     def call(supplies: Any, arrays: Sequence[Array]) -> Any:
         nonlocal is_compiled
-        # Supplied weights would be prepared once for each part. Under `jit` even a zero is traced.
-        if supplies or any(map(is_traced, [*arrays, jnp.negative(0)])):
+        # Supplied weights would be prepared once for each part.
+        if supplies or is_tracing():
             return function(supplies, arrays)
         parts = [[x[start : start + size] for x in arrays] for start in range(0, rows, size)]
         # Otherwise each thread would compile the same program.
