@@ -35,14 +35,14 @@ def rearranged(rearrange: Callable[[Array], Array], x: Array, precision: Precisi
     if not in_bfloat16(precision):
         return rearrange(x)
     # As integers, because XLA would widen bfloat16 again to move it.
-    return rearrange(x.astype(jnp.bfloat16).view(np.uint16)).view(jnp.bfloat16)
+    return rearrange(_rounded(x).view(np.uint16)).view(jnp.bfloat16)
 
 
 def matmul(a: Array, b: Array, precision: Precision) -> Array:
     """Bytes are summed in 32 bits."""
     total: Any = np.int32 if b.dtype == np.int8 else b.dtype
     if total == np.float32 and in_bfloat16(precision):
-        a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+        a, b = _rounded(a), b.astype(jnp.bfloat16)
     product = functools.partial(jnp.matmul, preferred_element_type=total)
     as_asked = functools.partial(product, precision=as_lax(precision))
     if a.dtype == np.float32 and (b.ndim == 1 or 1 in (a.shape[-2], b.shape[-1])):
@@ -50,3 +50,15 @@ def matmul(a: Array, b: Array, precision: Precision) -> Array:
         on_cpu = functools.partial(product, precision=lax.Precision.DEFAULT)
         return lax.platform_dependent(a, b, cpu=on_cpu, default=as_asked)
     return as_asked(a, b)
+
+
+@jax.custom_jvp
+def _rounded(x: Array) -> Array:
+    """`x` in bfloat16. Ties go away from zero, which takes half the steps of XLA's conversion."""
+    if x.dtype != np.float32:
+        return x.astype(jnp.bfloat16)
+    bits = jnp.where(x != x, np.float32("nan"), x).view(np.uint32)
+    return ((bits + 0x8000) >> 16).astype(np.uint16).view(jnp.bfloat16)
+
+
+_rounded.defjvps(lambda tangent, *_: tangent.astype(jnp.bfloat16))

@@ -136,6 +136,27 @@ def test_fast_weights_are_stored_in_bfloat16_on_a_cpu_that_has_it(monkeypatch, t
     assert_allclose(model.params["w"], w.constant, 0)
 
 
+def test_fast_operands_round_to_the_nearest_and_keep_what_is_not_finite(monkeypatch):
+    monkeypatch.setattr("opweave_jax.products._cpu_has_bfloat16", lambda: True)
+    nans = np.uint32([0x7FFFFFFF, 0xFFFFFFFF, 0x7F800001]).view(np.float32)
+    column = np.float32([*nans, np.inf, -np.inf, 3.4e38, 1 + 2**-9, -1 - 3 * 2**-9])[:, None]
+    x, w = ops.parameter([8, 2]), ops.parameter([2, 2])
+    model = lower(ow.Graph([x, w], [x @ w]), precision="fast")
+    found = model(np.pad(column, [(0, 0), (0, 1)]), np.ones((2, 2), np.float32))[0][:, 0]
+    assert_allclose(found, [*[np.nan] * 3, np.inf, -np.inf, np.inf, 1, -1 - 2**-7], 0)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_fast_product_has_the_derivatives_of_the_exact_one(monkeypatch, rows):
+    monkeypatch.setattr("opweave_jax.products._cpu_has_bfloat16", lambda: True)
+    x, w = ops.parameter([rows, 8]), ops.parameter([5, 8])
+    model = lower(ow.Graph([x, w], [ops.matmul(x, w, transpose_b=True)]), precision="fast")
+    a, b = np.full((rows, 8), 2, np.float32), np.full((5, 8), 3, np.float32)
+    of_a, of_b = jax.grad(lambda a, b: model(a, b)[0].sum(), (0, 1))(a, b)
+    assert_allclose(of_a, 5 * 3, 0)
+    assert_allclose(of_b, rows * 2, 0)
+
+
 def test_xla_sees_frozen_weights_as_constants():
     x = ops.parameter([8, 64])
     model = lower(ow.Graph([x], [x @ weight("w", 64, 64)]))
