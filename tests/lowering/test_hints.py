@@ -39,6 +39,16 @@ def test_a_quantized_tensor_with_two_readers_is_computed_once():
     assert compiled.as_text().count(" multiply(") == 4
 
 
+def test_a_mirrored_pad_is_reduced_whole():
+    x = ops.parameter([4, 4])
+    padded = ops.pad(x, [1, 1], [1, 1], "reflect")
+    model = lower(ow.Graph([x], [ops.reduce_sum(padded, [0, 1])]))
+    with jax.default_device(jax.devices("cpu")[0]):
+        compiled = jax.jit(model).lower(data := np.eye(4, dtype="f4")).compile()
+        assert compiled(data)[0] == np.pad(data, 1, "reflect").sum()
+    assert compiled.as_text().count(" reduce(") == 1
+
+
 def test_a_gradient_keeps_little_but_the_activations():
     rng, depth = np.random.default_rng(0), 8
     y = x = ops.parameter([1, 32, 64, 64])

@@ -10,6 +10,7 @@ from jax import lax
 
 from opweave import Array
 from opweave.kernels import Window
+from opweave_jax.hints import stored
 from opweave_jax.products import Precision, as_lax
 
 
@@ -59,10 +60,12 @@ class Form(NamedTuple):
 
     def patches(self, data: Array) -> Array:
         """A matrix with a row for each position of the window."""
-        if math.prod(self.window.shape) <= 25:
-            return lax.collapse(jnp.concatenate(self.taps(data), -1), 0, -1)
-        # Each slice is compiled apart. Axis by axis, they are the sum of the sides in number.
-        data = self.padded(data)
+        count, data = math.prod(self.window.shape), self.padded(data)
+        if count > 1:
+            data = stored(data)  # or each slice would work it out again
+        if count == 1 or (count <= 9 and data.shape[-1] >= 8):
+            return lax.collapse(jnp.concatenate(self.unpadded.taps(data), -1), 0, -1)
+        # Axis by axis, the slices are fewer to compile and the runs to copy are longer.
         for axis in range(len(self.sizes), 0, -1):
             taps = self.window.taps_along(axis, data.shape[axis])
             parts = [lax.slice_in_dim(data, tap.start, tap.stop, tap.step, axis) for tap in taps]
