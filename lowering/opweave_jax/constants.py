@@ -4,7 +4,7 @@ Newer JAX passes all but the smallest as arguments, and then XLA rearranges weig
 """
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,10 @@ from jax.interpreters import mlir
 from numpy.typing import NDArray
 
 from opweave import Array
+
+Weights: TypeAlias = Literal["compiled", "prepared", "given"]
+"""How a program has its weights: compiled in, so that work on them alone is done once; as arguments
+that the passes have laid out; or as the caller's arguments, laid out as in the file."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -61,7 +61,7 @@ class JaxKernels(JaxLibrary):
 
     def convolve(self, x: Array, filters: Array, window: Window) -> Array:
         *sides, groups, outputs = filters.shape
-        form = Form(window, x.shape[1:-1], groups, self.precision, self.frozen)
+        form = Form(window, x.shape[1:-1], groups, self.precision, self.weights)
         merged = filters.reshape(*sides, groups * outputs)
         if x.dtype == np.float32 and not is_symbolic(x.shape[1:]):
             return convolve(x, merged, form)

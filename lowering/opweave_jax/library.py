@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from opweave import Array, EvaluationError, Kernels
 from opweave.kernels.types import Branch, Step
 from opweave_jax.checks import Checks, enforce
-from opweave_jax.constants import embedded
+from opweave_jax.constants import Weights, embedded
 from opweave_jax.derivatives import forward_only
 from opweave_jax.products import Precision
 
@@ -49,12 +49,11 @@ class JaxLibrary(Kernels):
         xp: Any = jnp,
         device: Any = None,
         precision: Precision = "exact",
-        frozen: bool = False,
+        weights: Weights = "given",
     ) -> None:
-        """`frozen` says that the weights are compiled in, so that XLA prepares them once."""
         # No device is named: JAX moves new arrays to wherever the other operands are.
         super().__init__(xp)
-        self.frozen = frozen
+        self.weights = weights
         self.precision = precision
         self.checks = Checks()
         self._caller_has_x64 = bool(jax.enable_x64.value)
@@ -90,7 +89,8 @@ class JaxLibrary(Kernels):
         return np.dtype(dtype)
 
     def from_host(self, array: NDArray[Any]) -> Array:
-        if self.frozen and array.nbytes > _ALWAYS_EMBEDDED_BYTES and array.itemsize < 8:
+        is_large = array.nbytes > _ALWAYS_EMBEDDED_BYTES
+        if self.weights == "compiled" and is_large and array.itemsize < 8:
             return embedded(array)
         return jnp.asarray(array, dtype=array.dtype)
 

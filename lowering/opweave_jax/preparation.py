@@ -1,17 +1,19 @@
 """The passes that a graph goes through before it is traced."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import jax.numpy as jnp
 
 from opweave import Array, Graph, Node, Value, collector, ops, optimize
 from opweave.ir import Constant, dims, dtypes
 from opweave.ops.products import MatMul
+from opweave.ops.randomness import ENTROPY, KEY
 from opweave.ops.sizing import DataSized, Padded
 from opweave.passes.folding import fold_constants
 from opweave.passes.layout import to_channels_last
 from opweave.passes.shadows import without_surrogates
 from opweave.passes.weights import supply, with_bodies
+from opweave_jax.constants import Weights
 from opweave_jax.forks import with_stored_forks
 from opweave_jax.integers import with_byte_products
 from opweave_jax.products import Precision, in_bfloat16
@@ -19,6 +21,8 @@ from opweave_jax.products import Precision, in_bfloat16
 # Larger constants can be arguments, so that programs share one copy. Smaller ones would cost more
 # to pass than they save.
 _MAX_EMBEDDED_BYTES = 1 << 18
+
+_PREPARED = "constant#"
 
 
 @collector.paused()
@@ -35,8 +39,15 @@ def prepare(graph: Graph, precision: Precision) -> tuple[Graph, dict[str, Array]
         for node in part.nodes
         if isinstance(node.op, Constant) and _is_large(node.outputs[0])
     ]
-    keys = {value: f"constant#{i}" for i, value in enumerate(large)}
+    keys = {value: f"{_PREPARED}{i}" for i, value in enumerate(large)}
     return supply(graph, keys), {key: value.constant for value, key in keys.items()}
+
+
+def weights_in(supplies: Iterable[str]) -> Weights:
+    """What the keys of a program's arguments say of its weights."""
+    if not (keys := set(supplies) - {KEY, ENTROPY}):
+        return "compiled"
+    return "prepared" if all(key.startswith(_PREPARED) for key in keys) else "given"
 
 
 def _round_weights(node: Node, inputs: tuple[Value, ...]) -> Sequence[Value] | None:

@@ -28,6 +28,7 @@ from opweave_jax.checks import enforce
 from opweave_jax.kernels import JaxKernels
 from opweave_jax.keys import with_next_key
 from opweave_jax.library import NeedsDataError, is_traced
+from opweave_jax.preparation import weights_in
 from opweave_jax.products import Precision
 from opweave_jax.sharding import with_automatic_sharding
 from opweave_jax.streams import side_by_side
@@ -174,7 +175,7 @@ class _Compiled:
         proven = proven_in_range(graph)
 
         def traced(supplies: Supplies, arrays: Sequence[Array]) -> tuple[list[Array], Array]:
-            k = JaxKernels(precision=self.precision, frozen=not supplies)
+            k = JaxKernels(precision=self.precision, weights=weights_in(supplies))
             results = _run(k, graph, {**self.frozen, **supplies}, arrays, proven=proven)
             self.rules = k.checks.rules
             with k.scope():

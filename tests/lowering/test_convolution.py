@@ -18,7 +18,8 @@ CHANNELS = {
     "outweighing": (3, 1, 400),
     "depthwise": (1, 5, 1),
     "multiplied": (1, 2, 3),
-    "grouped": (2, 2, 3),
+    "narrowly grouped": (2, 2, 3),
+    "grouped": (5, 3, 2),
 }
 every_kind = pytest.mark.parametrize("channels", CHANNELS.values(), ids=CHANNELS)
 
@@ -54,14 +55,14 @@ def test_results_and_gradients_on_any_window(channels, rng):
     sides, strides, gaps = (tuple(rng.integers(1, n, rank).tolist()) for n in (5 - rank // 3, 4, 3))
     window = Window(sides, strides, gaps, tuple(map(tuple, rng.integers(0, 3, (rank, 2)).tolist())))
     sizes = tuple(extent + int(rng.integers(5)) for extent in window.extents)
-    form = Form(window, sizes, channels[1], "exact", frozen=False)
+    form = Form(window, sizes, channels[1], "exact", "given")
     assert_agrees(with_gradients, form, *operands(rng, form, channels[0], channels[2]))
 
 
 @every_kind
 def test_second_derivatives_and_every_kind_of_vmap(channels):
     window = Window((2, 3), (2, 1), (1, 1), ((1, 0), (1, 1)))
-    form = Form(window, (5, 4), channels[1], "exact", frozen=False)
+    form = Form(window, (5, 4), channels[1], "exact", "given")
     x, w = operands(np.random.default_rng(0), form, channels[0], channels[2])
     xs, ws = np.stack([x, x**2, -x], 1), np.stack([w, w**2, 2 * w], -1)
 
@@ -79,15 +80,15 @@ def test_second_derivatives_and_every_kind_of_vmap(channels):
 
 @pytest.mark.parametrize(("batch", "sizes"), [(1, (7, 9)), (3, (10, 9)), (4, (21, 18))])
 @pytest.mark.parametrize("padding", [((1, 1), (1, 1)), ((0, 3), (0, 0))])
-@pytest.mark.parametrize("frozen", [True, False])
-def test_wide_3x3_windows_in_tiles_of_each_side(batch, sizes, padding, frozen):
-    form = Form(Window((3, 3), (1, 1), (1, 1), padding), sizes, 1, "exact", frozen)
+@pytest.mark.parametrize("weights", ["compiled", "prepared", "given"])
+def test_wide_3x3_windows_in_tiles_of_each_side(batch, sizes, padding, weights):
+    form = Form(Window((3, 3), (1, 1), (1, 1), padding), sizes, 1, "exact", weights)
     assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 32, 36, batch))
 
 
 @pytest.mark.parametrize("inputs", [32, 33])
 def test_few_tiles_whether_or_not_their_channels_can_be_halved(inputs):
-    form = Form(Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), (7, 7), 1, "exact", frozen=True)
+    form = Form(Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), (7, 7), 1, "exact", "compiled")
     assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, inputs, 256, 1))
 
 
@@ -95,7 +96,7 @@ def test_few_tiles_whether_or_not_their_channels_can_be_halved(inputs):
 def test_fast_results_are_from_bfloat16_on_a_cpu_that_has_it(monkeypatch, stride):
     monkeypatch.setattr("opweave_jax.products._cpu_has_bfloat16", lambda: True)
     window = Window((3, 3), (stride, stride), (1, 1), ((1, 1), (1, 1)))
-    form = Form(window, (19, 18), 1, "fast", frozen=True)
+    form = Form(window, (19, 18), 1, "fast", "compiled")
     x, w = operands(np.random.default_rng(0), form, 32, 32)
     expected = Native(form).result(x, w)
     assert 1e-3 < np.linalg.norm(convolve(x, w, form) - expected) / np.linalg.norm(expected) < 2**-7
@@ -111,5 +112,5 @@ def test_fast_results_are_from_bfloat16_on_a_cpu_that_has_it(monkeypatch, stride
 )
 def test_a_narrowing_layer_without_strides(sides, gaps, padding):
     window = Window(sides, (1,) * len(sides), gaps, padding)
-    form = Form(window, (9, 8)[: len(sides)], 1, "exact", frozen=False)
+    form = Form(window, (9, 8)[: len(sides)], 1, "exact", "given")
     assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 12, 2))

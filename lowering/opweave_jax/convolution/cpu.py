@@ -27,9 +27,10 @@ def method_for_cpu(form: Form, batch: Any, inputs: int, outputs: int) -> Native:
     if math.prod(form.window.shape) > _MAX_TAPS:
         return Native(form)
     if form.groups > 1:
-        return Depthwise(form) if inputs == 1 else Native(form)
+        is_narrow = max(inputs, outputs) <= 4 and inputs * math.prod(form.window.shape) <= 36
+        return Depthwise(form) if inputs == 1 or is_narrow else Grouped(form)
     few_positions = nominal(batch) * math.prod(form.positions) <= outputs
-    return FiltersAsStored(form) if few_positions and not form.frozen else Dense(form)
+    return FiltersAsStored(form) if few_positions and form.weights == "given" else Dense(form)
 
 
 class ByPhases(Native):
@@ -78,11 +79,12 @@ class Dense(ByPhases):
 
     def result(self, data: Array, filters: Array) -> Array:
         form, (*_, inputs, outputs) = self.form, filters.shape
-        if winograd := self._winograd(data, outputs, least_tiles=16 if form.frozen else 48):
+        least_tiles = 16 if form.weights == "compiled" else 48
+        if winograd := self._winograd(data, outputs, least_tiles):
             return winograd.result(data, filters)
         if are_slight(filters):
             return by_channels(form, data, _laid_out(form, filters))
-        if self._narrows(inputs, outputs):
+        if self._narrows(inputs, outputs) and self._suits_output_taps(data, outputs):
             return self._by_output_taps(data, filters)
         if math.prod(form.window.shape) > 1 and not self._suits_patches(data, outputs):
             return super().result(data, filters)
@@ -92,7 +94,7 @@ class Dense(ByPhases):
 
     def data(self, filters: Array, result: Array) -> Array:
         winograd = self._winograd(result, filters.shape[-2], least_tiles=48)
-        if winograd and not self.form.frozen:
+        if winograd and self.form.weights == "given":
             return winograd.data(after(filters, result), result)
         return super().data(filters, result)
 
@@ -128,10 +130,18 @@ class Dense(ByPhases):
     def _suits_patches(self, data: Array, outputs: int) -> bool:
         """They must stay in the cache. XLA's convolution is as good for middling channels."""
         inputs, taps = int(data.shape[-1]), math.prod(self.form.window.shape)
-        size = nominal(data.shape[0]) * math.prod(self.form.positions) * taps * inputs
+        size = self._visits(data) * inputs
         if in_bfloat16(self.form.precision) and inputs >= 16:
             return size <= 2**23  # XLA has no fast convolution in that type
         return size <= 2**21 and (inputs >= 64 or (inputs * taps <= 75 and outputs <= 32))
+
+    def _suits_output_taps(self, data: Array, outputs: int) -> bool:
+        """Their products must stay in the cache, and cost more than it does to shift them."""
+        return self._visits(data) * outputs <= 2**21 and (data.shape[-1] >= 64 or outputs < 8)
+
+    def _visits(self, data: Array) -> int:
+        """How many places the window covers, over all its positions."""
+        return nominal(data.shape[0]) * math.prod(self.form.positions + self.form.window.shape)
 
     def _narrows(self, inputs: int, outputs: int) -> bool:
         """Whether it moves less to shift the outputs than the inputs."""
@@ -185,29 +195,57 @@ class FiltersAsStored(Native):
         return lax.collapse(taps, 0, 2)
 
 
+class Grouped(ByPhases):
+    """A matrix product for each group, which is two to four times as fast as XLA's way."""
+
+    def result(self, data: Array, filters: Array) -> Array:
+        product = matmul(self._patches(data), self._matrices(filters), self.form.precision)
+        return product.swapaxes(0, 1).reshape(self.form.result_shape(data, filters))
+
+    def filters(self, data: Array, result: Array) -> Array:
+        patches = self._patches(after(data, result))
+        product = matmul(patches.mT, self._matrices(result), self.form.precision)
+        return product.swapaxes(0, 1).reshape(self.form.filters_shape(data, result))
+
+    def _patches(self, data: Array) -> Array:
+        """`[groups, positions, taps * inputs]`."""
+        return jax.vmap(self.form.patches)(self._by_groups(data))
+
+    def _matrices(self, x: Array) -> Array:
+        return lax.collapse(self._by_groups(x), 1, -1)
+
+    def _by_groups(self, x: Array) -> Array:
+        groups = self.form.groups
+        return jnp.moveaxis(x.reshape(*x.shape[:-1], groups, x.shape[-1] // groups), -2, 0)
+
+
 class Depthwise(ByPhases):
-    """A sum of shifted slices, which is 20 times as fast as XLA's grouped convolution."""
+    """For groups of one channel or very few. A sum of shifted slices beats XLA's way twentyfold."""
 
     def result(self, data: Array, filters: Array) -> Array:
         return weighted_sum(self._taps(data, filters.shape[-1]), _laid_out(self.form, filters))
 
     def filters(self, data: Array, result: Array) -> Array:
         # XLA stores what it reduces, so most of the sum is spelled out, to stay in registers.
-        most = max(144 // math.prod(self.form.window.shape), 1)
-        count = max(n for n in range(1, most + 1) if result.shape[1] % n == 0)
-        slopes, data = jnp.split(result, count, axis=1), after(data, result)
+        taps = self._taps(after(data, result), result.shape[-1])
+        count = max(n for n in range(1, max(144 // len(taps), 1) + 1) if result.shape[1] % n == 0)
+        slopes = jnp.split(result, count, axis=1)
         sums = [
             functools.reduce(lax.add, map(lax.mul, jnp.split(tap, count, axis=1), slopes))
-            for tap in self._taps(data, result.shape[-1])
+            for tap in taps
         ]
         totals = lax.collapse(jnp.stack(sums), 1, -1).sum(1)
         return totals.reshape(self.form.filters_shape(data, result))
 
     def _taps(self, data: Array, channels: int) -> list[Array]:
-        each = channels // self.form.groups
-        return self.form.taps(data if each == 1 else jnp.repeat(data, each, -1))
+        """What each row of the filters multiplies."""
+        inputs, outputs = (count // self.form.groups for count in (data.shape[-1], channels))
+        spread = (lax.slice_in_dim(data, i, None, inputs, -1) for i in range(inputs))
+        spread = (x if outputs == 1 else jnp.repeat(x, outputs, -1) for x in spread)
+        by_input = (self.form.taps(x if inputs == 1 else stored(x)) for x in spread)
+        return [tap for taps in zip(*by_input, strict=True) for tap in taps]
 
 
 def _laid_out(form: Form, filters: Array) -> Array:
     """XLA would read filters across the file's own layout, in the innermost loop."""
-    return filters if form.frozen else stored(filters)
+    return stored(filters) if form.weights == "given" else filters

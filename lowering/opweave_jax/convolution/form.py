@@ -10,6 +10,7 @@ from jax import lax
 
 from opweave import Array
 from opweave.kernels import Window
+from opweave_jax.constants import Weights
 from opweave_jax.hints import stored
 from opweave_jax.products import Precision, as_lax
 
@@ -25,8 +26,7 @@ class Form(NamedTuple):
     sizes: tuple[int, ...]
     groups: int
     precision: Precision
-    frozen: bool
-    """Whether the filters are compiled in, so that work on them alone is done once."""
+    weights: Weights
 
     @property
     def padded_sizes(self) -> tuple[int, ...]:

@@ -43,7 +43,7 @@ def _natively(a: Array, b: Array, *, form: Form, wanted: Part) -> Array:
 def _on_cpu(a: Array, b: Array, *, form: Form, wanted: Part) -> Array:
     filters = {"data": a.shape, "filters": form.filters_shape(a, b), "result": b.shape}[wanted]
     batch = b.shape[0] if wanted == "data" else a.shape[0]
-    if wanted != "result" or not form.frozen:
+    if wanted != "result" or form.weights != "compiled":
         # Rounding and transposing on each call would cost more than bfloat16 saves.
         form = form._replace(precision="exact")
     method = method_for_cpu(form, batch, filters[-2], filters[-1] // form.groups)
@@ -77,7 +77,7 @@ def _batched(
         return lax.collapse(x, at, at + 2)
 
     if not shares_filters:
-        form = form._replace(groups=count * form.groups, frozen=False)
+        form = form._replace(groups=count * form.groups, weights="given")
     whole = _CONVOLVE.bind(*(joined(*pair) for pair in pairs), form=form, wanted=wanted)
     each = whole.shape[at] // count if count else 0
     return whole.reshape(*whole.shape[:at], count, each, *whole.shape[at + 1 :]), at

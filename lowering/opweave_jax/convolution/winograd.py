@@ -32,7 +32,7 @@ class Winograd:
         self.tiles = [-(-count // side) for count in form.positions]
 
     def result(self, data: Array, filters: Array) -> Array:
-        if self.form.frozen:
+        if self.form.weights != "given":
             points = matmul(self._on_filters(), filters.reshape(9, -1), "exact")
             return self._convolved(data, points.reshape(len(points), *filters.shape[2:]))
         return self._convolved(data, self._as_stored(self._on_filters(), filters).mT)
