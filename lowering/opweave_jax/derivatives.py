@@ -66,7 +66,8 @@ def _product_jvp(precision: Precision, primals: Any, tangents: Any) -> tuple[Arr
     if not isinstance(of_b, SymbolicZero):
         is_tall = math.prod(map(nominal, a.shape[:-1])) >= 512
         terms.append(matmul(a, apart(of_b.mT).mT if is_tall else of_b, of_terms))
-    return product(a, b, precision), functools.reduce(lax.add, terms)
+    # Or XLA would sum a residual chain's cotangents all over again for each transposed copy.
+    return product(a, b, precision), stored(functools.reduce(lax.add, terms))
 
 
 @jax.custom_jvp
