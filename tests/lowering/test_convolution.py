@@ -86,6 +86,14 @@ def test_wide_3x3_windows_in_tiles_of_each_side(batch, sizes, padding, weights):
     assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 32, 36, batch))
 
 
+@pytest.mark.parametrize(("stride", "gap", "channels"), [(1, 1, 32), (2, 1, 3), (3, 2, 12)])
+@pytest.mark.parametrize("weights", ["compiled", "given"])
+def test_a_volume_by_its_planes(stride, gap, channels, weights):
+    window = Window((3, 3, 3), (stride, 1, 1), (gap, 1, 1), ((2, 1), (1, 1), (1, 0)))
+    form = Form(window, (6, 8, 7), 1, "exact", weights)
+    assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, channels, 32))
+
+
 @pytest.mark.parametrize("inputs", [32, 33])
 def test_few_tiles_whether_or_not_their_channels_can_be_halved(inputs):
     form = Form(Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), (7, 7), 1, "exact", "compiled")

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from opweave import Array
@@ -79,6 +80,8 @@ class Dense(ByPhases):
 
     def result(self, data: Array, filters: Array) -> Array:
         form, (*_, inputs, outputs) = self.form, filters.shape
+        if len(form.sizes) == 3 and math.prod(form.window.shape) > 1:
+            return self._by_planes(data, filters)
         least_tiles = 16 if form.weights == "compiled" else 48
         if winograd := self._winograd(data, outputs, least_tiles):
             return winograd.result(data, filters)
@@ -113,6 +116,20 @@ class Dense(ByPhases):
             patches = jnp.stack(taps).reshape(patches.shape)
         product = matmul(patches, lax.collapse(result, 0, -1), self.form.precision)
         return product.reshape(self.form.filters_shape(data, result))
+
+    def _by_planes(self, data: Array, filters: Array) -> Array:
+        """Depth's taps join the channels and its positions the batch, as XLA is slow in 3-D."""
+        form = self.form
+        (before, after), depth = form.window.padding[0], form.padded_sizes[0]
+        padded = lax.pad(data, np.float32(0), [(0, 0, 0), (before, after, 0), *[(0, 0, 0)] * 3])
+        taps = form.window.taps_along(1, depth)
+        parts = [lax.slice_in_dim(padded, tap.start, tap.stop, tap.step, 1) for tap in taps]
+        planes = lax.collapse(jnp.concatenate(parts, -1), 0, 2)
+        merged = lax.collapse(jnp.moveaxis(filters, 0, 2), 2, 4)
+        sides, strides, gaps, padding = form.window
+        window = Window(sides[1:], strides[1:], gaps[1:], padding[1:])
+        flat = form._replace(window=window, sizes=form.sizes[1:])
+        return Dense(flat).result(planes, merged).reshape(form.result_shape(data, filters))
 
     def _winograd(self, data: Array, outputs: int, least_tiles: int) -> Winograd | None:
         """It needs enough tiles to pay for its filters, which grow with the side of a tile."""
