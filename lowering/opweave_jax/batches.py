@@ -5,6 +5,7 @@ anew for each call, and faulting it in can take as long as the arithmetic.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -15,6 +16,7 @@ from opweave import Array, Dimension, Graph, Node, ValidationError, Value
 from opweave.ir import dims, normalize_axes
 from opweave.ops.activations import PRelu
 from opweave.ops.conversion import Convert
+from opweave.ops.convolutions import GroupConvolution
 from opweave.ops.joining import Concat, Splitting
 from opweave.ops.normalization import Distribution, OverAxes
 from opweave.ops.padding import Pad1
@@ -108,7 +110,16 @@ def largest_bytes(graph: Graph) -> int:
     for node in graph.nodes:
         if not varying.isdisjoint(node.inputs):
             varying.update(node.outputs)
-    return max((int(dims.lower(v.shape.size)) * v.dtype.itemsize for v in varying), default=0)
+    return max(map(_bytes_to_make, varying), default=0)
+
+
+def _bytes_to_make(value: Value) -> int:
+    """Its own, or those of the patches that a grouped convolution makes it from."""
+    size, op = value.shape.size, value.node.op
+    if isinstance(op, ChannelsLast) and isinstance(op.op, GroupConvolution):
+        *window, inputs, _, _ = value.node.inputs[1].shape
+        size *= math.prod(window) if dims.lower(inputs) > 1 else 1
+    return int(dims.lower(size)) * value.dtype.itemsize
 
 
 def _is_by_rows(graph: Graph) -> bool:
