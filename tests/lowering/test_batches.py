@@ -54,6 +54,14 @@ def test_a_batch_is_only_cut_if_its_rows_are_independent(name):
     assert loops(lower(graph), X) == (name in BY_ROWS)
 
 
+@pytest.mark.parametrize(("groups", "is_cut"), [(4, False), (2, True)])
+def test_the_patches_of_a_grouped_convolution_count_towards_its_size(groups, is_cut):
+    x, each = ops.parameter(["batch", 4, 6, 6]), 4 // groups
+    graph = ow.Graph([x], [ops.group_convolution(x, np.ones((groups, each, each, 3, 3), "f4"))])
+    assert_allclose(lower(graph)(X[:2])[0], ow.evaluate(graph, X[:2])[0], atol=1e-5)
+    assert loops(lower(graph), X[:2]) == is_cut
+
+
 def test_a_large_vmap_is_a_loop_and_its_gradient_is_not():
     x = ops.parameter([1, 4, 6, 6])
     model = lower(ow.Graph([x], [filtered(x)]))

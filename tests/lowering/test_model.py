@@ -164,6 +164,18 @@ def test_xla_sees_frozen_weights_as_constants():
     assert re.search(r"f32\[64,64\]\S* constant\(", text)
 
 
+def test_weights_that_are_not_compiled_in_keep_the_layout_they_were_given(monkeypatch):
+    monkeypatch.setattr("opweave_jax.programs._MAX_FROZEN_BYTES", 0)
+    x = ops.parameter([1, 96, 5, 5])
+    graph = ow.Graph([x], [ops.convolution(x, weight("w", 128, 96, 3, 3))])
+    model, image = lower(graph), RNG.normal(size=(1, 96, 5, 5)).astype(np.float32)
+    assert_allclose(model(image)[0], ow.evaluate(graph, image)[0], atol=2e-4)
+    with jax.default_device(jax.devices("cpu")[0]):
+        text = jax.jit(model).lower(image).as_text()
+    assert "tensor<864x128xf32>" in text
+    assert "tensor<128x864xf32>" not in text
+
+
 def lookup():
     table, ids = ops.parameter([3], name="table"), ops.parameter([None], np.int64, name="ids")
     return lower(ow.Graph([table, ids], [ops.checked_gather(table, ids, 0, name="{pick}")]))
