@@ -94,6 +94,20 @@ def test_a_volume_by_its_planes(stride, gap, channels, weights):
     assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, channels, 32))
 
 
+@pytest.mark.parametrize(
+    ("sides", "sizes", "padding"),
+    [
+        ((16, 16), (32, 48), ((0, 0), (0, 0))),
+        ((3, 2), (9, 7), ((2, 0), (1, 1))),
+        ((5,), (17,), ((0, 1),)),
+        ((2, 2, 2), (4, 5, 2), ((0, 0), (0, 0), (1, 1))),
+    ],
+)
+def test_windows_that_lie_edge_to_edge(sides, sizes, padding):
+    form = Form(Window(sides, sides, (1,) * len(sides), padding), sizes, 1, "exact", "given")
+    assert_agrees(with_gradients, form, *operands(np.random.default_rng(0), form, 3, 5))
+
+
 @pytest.mark.parametrize("inputs", [32, 33])
 def test_few_tiles_whether_or_not_their_channels_can_be_halved(inputs):
     form = Form(Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), (7, 7), 1, "exact", "compiled")

@@ -12,6 +12,7 @@ from jax import lax
 
 from opweave import Array
 from opweave.kernels import Window
+from opweave_jax.convolution.disjoint import Disjoint
 from opweave_jax.convolution.form import Form, Native
 from opweave_jax.convolution.shifted import are_slight, by_channels, weighted_sum
 from opweave_jax.convolution.winograd import Winograd
@@ -25,10 +26,13 @@ _MAX_TAPS = 128
 
 def method_for_cpu(form: Form, batch: Any, inputs: int, outputs: int) -> Native:
     """The fastest way, for so many channels in each group."""
-    if math.prod(form.window.shape) > _MAX_TAPS:
+    sides, strides, gaps, _ = form.window
+    if form.groups == 1 and sides == strides and max(gaps) == 1 and math.prod(sides) > 4:
+        return Disjoint(form)
+    if math.prod(sides) > _MAX_TAPS:
         return Native(form)
     if form.groups > 1:
-        is_narrow = max(inputs, outputs) <= 4 and inputs * math.prod(form.window.shape) <= 36
+        is_narrow = max(inputs, outputs) <= 4 and inputs * math.prod(sides) <= 36
         return Depthwise(form) if inputs == 1 or is_narrow else Grouped(form)
     few_positions = nominal(batch) * math.prod(form.positions) <= outputs
     return FiltersAsStored(form) if few_positions and form.weights == "given" else Dense(form)
