@@ -35,16 +35,18 @@ def falling_back(run: Callable[[Subject], T], first: Subject, fallback: Subject 
 
 def in_order(graph: Graph, arguments: Sequence[Any]) -> Sequence[Any]:
     """One argument for each input, from as many in order or from one mapping by name."""
+    is_named = len(arguments) == 1 and isinstance(arguments[0], Mapping)
+    if not is_named and len(arguments) == len(graph.inputs):
+        return arguments
     names = [value.name for value in graph.inputs]
-    if len(arguments) == 1 and isinstance(by_name := arguments[0], Mapping):
+    if is_named:
+        (by_name,) = arguments
         problems = [f"{name!r} is missing" for name in names if name not in by_name]
         problems += [f"{name!r} is not one of them" for name in by_name if name not in names]
         if problems:
             raise EvaluationError(f"the inputs are {names}, but {' and '.join(problems)}")
         return [by_name[name] for name in names]
-    if len(arguments) != len(names):
-        raise EvaluationError(f"the inputs are {names}, but {len(arguments)} were given")
-    return arguments
+    raise EvaluationError(f"the inputs are {names}, but {len(arguments)} were given")
 
 
 def conformed(k: Kernels, value: Value, argument: Any) -> Array:

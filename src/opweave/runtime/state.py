@@ -36,6 +36,8 @@ class Stateless(NamedTuple):
         return [*inputs, *(state[variable] for variable in self.variables)]
 
     def outputs(self, results: Sequence[Any]) -> Outputs:
+        if not self.variables:
+            return Outputs(results, self.names)
         count = len(self.names)
         state = dict(zip(self.variables, results[count:], strict=True))
         return Outputs(results[:count], self.names, state)
