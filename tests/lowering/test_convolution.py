@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jax.sharding import Mesh, PartitionSpec
 from numpy.testing import assert_allclose
 
 from opweave.kernels import Window
@@ -76,6 +77,23 @@ def test_second_derivatives_and_every_kind_of_vmap(channels):
         )
 
     assert_agrees(transformed, form, x, w, xs, ws)
+
+
+@pytest.mark.parametrize(
+    ("channels", "side", "stride"),
+    [*((each, 3, 1) for each in CHANNELS.values()), ((3, 1, 4), 3, 3), ((3, 1, 4), 12, 1)],
+)
+def test_gradients_inside_shard_map(channels, side, stride):
+    window = Window((side, side), (stride, stride), (1, 1), ((0, 0), (0, 0)))
+    form = Form(window, (side + 3, side + 4), channels[1], "exact", "given")
+    mesh, rows, whole = Mesh(jax.devices()[:1], "rows"), PartitionSpec("rows"), PartitionSpec()
+
+    def transformed(function):
+        specs = {"in_specs": (rows, whole), "out_specs": (rows, (rows, whole))}
+        return jax.shard_map(with_gradients(function), mesh=mesh, **specs)
+
+    x, w = operands(np.random.default_rng(0), form, channels[0], channels[2])
+    assert_agrees(transformed, form, x, w)
 
 
 @pytest.mark.parametrize(("batch", "sizes"), [(1, (7, 9)), (3, (10, 9)), (4, (21, 18))])

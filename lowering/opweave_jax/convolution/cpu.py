@@ -13,7 +13,7 @@ from jax import lax
 from opweave import Array
 from opweave.kernels import Window
 from opweave_jax.convolution.disjoint import Disjoint
-from opweave_jax.convolution.form import Form, Native
+from opweave_jax.convolution.form import Form, Native, transposed
 from opweave_jax.convolution.shifted import are_slight, by_channels, weighted_sum
 from opweave_jax.convolution.winograd import Winograd
 from opweave_jax.hints import after, apart, stored
@@ -198,8 +198,7 @@ class FiltersAsStored(Native):
     def data(self, filters: Array, result: Array) -> Array:
         rows = matmul(lax.collapse(result, 0, -1), self._stored(filters), self.form.precision)
         taps = jnp.unstack(rows.reshape(*result.shape[:-1], filters.shape[-2], -1), axis=-1)
-        data = jax.ShapeDtypeStruct(self.form.data_shape(filters, result), result.dtype)
-        return jax.linear_transpose(self.form.taps, data)(list(taps))[0]
+        return transposed(self.form.taps, self.form.data_shape(filters, result), list(taps))
 
     def filters(self, data: Array, result: Array) -> Array:
         slopes = apart(lax.collapse(result, 0, -1).T)

@@ -2,11 +2,10 @@
 
 import itertools
 
-import jax
 from jax import lax
 
 from opweave import Array
-from opweave_jax.convolution.form import Native
+from opweave_jax.convolution.form import Native, transposed
 from opweave_jax.products import matmul
 
 
@@ -19,9 +18,8 @@ class Disjoint(Native):
 
     def data(self, filters: Array, result: Array) -> Array:
         slopes, weights = (lax.collapse(each, 0, -1) for each in (result, filters))
-        data = jax.ShapeDtypeStruct(self.form.data_shape(filters, result), result.dtype)
         rows = matmul(slopes, weights.T, self.form.precision)
-        return jax.linear_transpose(self._patches, data)(rows)[0]
+        return transposed(self._patches, self.form.data_shape(filters, result), rows)
 
     def filters(self, data: Array, result: Array) -> Array:
         product = matmul(self._patches(data).T, lax.collapse(result, 0, -1), self.form.precision)

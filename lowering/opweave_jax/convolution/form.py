@@ -1,6 +1,7 @@
 """What is fixed about a convolution, and XLA's own way to compute it."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -120,9 +121,16 @@ class Native:
         )
 
     def data(self, filters: Array, result: Array) -> Array:
-        data = jax.ShapeDtypeStruct(self.form.data_shape(filters, result), np.float32)
-        return jax.linear_transpose(lambda x: Native(self.form).result(x, filters), data)(result)[0]
+        shape = self.form.data_shape(filters, result)
+        return transposed(lambda x: Native(self.form).result(x, filters), shape, result)
 
     def filters(self, data: Array, result: Array) -> Array:
-        filters = jax.ShapeDtypeStruct(self.form.filters_shape(data, result), np.float32)
-        return jax.linear_transpose(lambda w: Native(self.form).result(data, w), filters)(result)[0]
+        shape = self.form.filters_shape(data, result)
+        return transposed(lambda w: Native(self.form).result(data, w), shape, result)
+
+
+def transposed(linear: Callable[[Array], Any], shape: tuple[int, ...], cotangent: Any) -> Array:
+    """The transpose of a function of one array of `shape`, applied to `cotangent`."""
+    # Inside `shard_map`, the argument must vary over the same axes as the cotangent.
+    argument = lax.full_like(jax.tree.leaves(cotangent)[0], 0, shape=shape)
+    return jax.linear_transpose(linear, argument)(cotangent)[0]
